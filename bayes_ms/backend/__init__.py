@@ -1,0 +1,1 @@
+"""Sampling and optimisation. Only this package imports PyMC, PyTensor and nutpie."""

@@ -1,0 +1,144 @@
+"""The log density as a C function that is compiled once for each structure and kept on disk.
+
+It reads its data through a table of addresses, so sizes and prior values never cause a compile,
+and it holds no Python lock, so chains run in parallel. Loading it does not import PyMC.
+"""
+
+import ctypes
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import carray, types
+from numba.extending import intrinsic, overload
+
+from bayes_ms.design.parameters import Structure
+from bayes_ms.numerics import kernels
+
+_DOUBLES = types.CPointer(types.float64)
+_ROW = 3  # for each array in the table: its address and two lengths
+
+
+@intrinsic
+def _pointer(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(address), generate
+
+
+def _evaluate(x: Any, table: Any) -> Any:
+    """Stands for the model's graph inside `_log_density`."""
+    raise NotImplementedError
+
+
+def _log_density(n: int, position: Any, gradient: Any, logp: Any, table: Any) -> int:
+    """The signature and return codes are nutpie's. The table's first array receives the variables."""
+    try:
+        value, slopes, stated = _evaluate(carray(position, n), table)
+    except Exception:
+        return -1
+    logp[0] = total = value.item()
+    for i in range(len(slopes)):
+        gradient[i] = slopes[i]
+        total += slopes[i]
+    out = carray(_pointer(table[0]), table[1], np.float64)
+    for i in range(len(out)):
+        out[i] = stated[i]
+    return 0 if np.isfinite(total) else 3
+
+
+def _copy_position(n: int, n_out: int, position: Any, out: Any, table: Any) -> int:
+    for i in range(n):
+        out[i] = position[i]
+    return 0
+
+
+@cache
+def copy_position() -> Any:
+    """What nutpie calls to store a draw."""
+    signature = types.int64(types.int64, types.int64, _DOUBLES, _DOUBLES, types.voidptr)
+    return numba.cfunc(signature, cache=True)(_copy_position)
+
+
+@cache
+def _environment() -> bytes:
+    """Whatever, beside the structure, the compiled code depends on."""
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(kernels.__file__)]
+    versions = " ".join(version(name) for name in ("pymc", "pytensor"))
+    return hashlib.sha256(b"".join([versions.encode(), *map(Path.read_bytes, sources)])).digest()
+
+
+@cache
+def _compile(structure: Structure, array_types: tuple[tuple[str, str, int], ...]) -> Any:
+    def evaluate(x: Any, table: Any) -> Any:
+        raise NotImplementedError
+
+    # Numba asks for this only when its cache lacks the function.
+    @overload(evaluate, strict=False)
+    def implement(x: Any, table: Any) -> Any:
+        from bayes_ms.backend.density import density_function
+
+        graph, used = density_function(structure, array_types)
+        arrays = []
+        for i in used:
+            (_, dtype, ndim), row = array_types[i], _ROW * (i + 1)
+            shape = "".join(f"table[{row + 1 + axis}], " for axis in range(ndim))
+            arrays.append(f"carray(pointer(table[{row}]), ({shape}), np.{dtype})")
+        scope = dict(graph=graph, carray=carray, pointer=_pointer, np=np)
+        return eval(f"lambda x, table: graph(x, {', '.join(arrays)})", scope)
+
+    function = FunctionType(_log_density.__code__, globals() | {"_evaluate": evaluate})
+    # Numba names cache files after the function, so structures never share, or race for, a file.
+    key = hashlib.sha256(_environment() + repr((structure, array_types)).encode()).hexdigest()
+    function.__qualname__ = f"log_density_{key[:24]}"
+    signature = types.int64(types.int64, _DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(types.int64))
+    return numba.cfunc(signature, cache=True)(function)
+
+
+class CompiledDensity:
+    """The compiled function, with the table that points it to one problem's arrays."""
+
+    def __init__(self, structure: Structure, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays = dict(sorted(arrays.items()))
+        array_types = tuple((name, a.dtype.name, a.ndim) for name, a in self._arrays.items())
+        self.function = _compile(structure, array_types)
+        self.table = _table(np.empty(0), self._arrays)
+
+    def stated(self, positions: np.ndarray) -> np.ndarray:
+        """The model's variables, joined, at each of the sampler's positions (the last axis)."""
+        # The variables do not depend on the data's rows, so those are left out.
+        without_rows = self._arrays | {"panels": self._arrays["panels"][:0]}
+        return self._call(positions, without_rows)[2]
+
+    def value_and_gradient(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._call(positions, self._arrays)[:2]
+
+    def _call(
+        self, positions: np.ndarray, arrays: Mapping[str, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x = np.ascontiguousarray(positions, dtype=float)
+        n = x.shape[-1]
+        logp, gradient, stated = np.empty(x.shape[:-1]), np.empty_like(x), np.empty_like(x)
+        table = _table(stated.reshape(-1)[:n], arrays)
+        call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)(self.function.address)
+        at_x, at_gradient, at_logp, at_stated, at_table = (
+            array.ctypes.data for array in (x, gradient, logp, stated, table)
+        )
+        for i in range(logp.size):
+            row = 8 * n * i
+            table[0, 0] = at_stated + row
+            if call(n, at_x + row, at_gradient + row, at_logp + 8 * i, at_table) < 0:
+                raise RuntimeError("The compiled log density failed.")
+        return logp, gradient, stated
+
+
+def _table(out: np.ndarray, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    rows = [(a.ctypes.data, *a.shape, 0)[:_ROW] for a in (out, *arrays.values())]
+    return np.array(rows, dtype=np.int64)

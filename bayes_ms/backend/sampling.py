@@ -1,0 +1,85 @@
+"""Runs nutpie's NUTS on the compiled density."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+import xarray as xr
+from nutpie.compile_pymc import CompiledPyMCModel
+
+from bayes_ms.backend.compiled import CompiledDensity, copy_position
+from bayes_ms.backend.problem import Problem
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int
+    tune: int
+    chains: int
+    cores: int | None
+    target_accept: float
+    seed: int
+
+
+class Sampler:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.density = CompiledDensity(problem.design.parameters.structure, problem.arrays)
+
+    def sample(
+        self, settings: Settings, report: Callable[[int, int], None]
+    ) -> tuple[dict[str, np.ndarray], xr.Dataset]:
+        """Each variable's draws, and the sampler's statistics. `report` hears of draws and divergences."""
+
+        def progress(chains: list[Any]) -> None:
+            report(sum(c.finished_draws for c in chains), sum(c.divergences for c in chains))
+
+        running = nutpie.sample(
+            self._nutpie_model(),
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=settings.chains,
+            cores=settings.cores,
+            seed=settings.seed,
+            target_accept=settings.target_accept,
+            save_warmup=False,
+            progress_bar=False,
+            progress_callback=progress,
+            blocking=False,
+        )
+        try:
+            trace = running.wait()
+        except BaseException:
+            running.cancel()
+            raise
+        stated = self.density.stated(trace["posterior"]["position"].to_numpy())
+        sizes = self.problem.sizes
+        parts = np.split(stated, np.cumsum(list(sizes.values()))[:-1], axis=-1)
+        return dict(zip(sizes, parts, strict=True)), trace["sample_stats"].to_dataset()
+
+    def _nutpie_model(self) -> CompiledPyMCModel:
+        start, jitter = self.problem.geometry.start, self.problem.geometry.jitter
+        n = len(start)
+
+        def initial_point(seed: int) -> np.ndarray:
+            return start + jitter * np.random.default_rng(seed).uniform(-1, 1, n)
+
+        # `compile_pymc_model` builds this same record, but compiles its wrappers anew on every run.
+        return CompiledPyMCModel(
+            compiled_logp_func=self.density.function,
+            compiled_expand_func=copy_position(),
+            initial_point_func=initial_point,
+            user_data=self.density.table,
+            shared_data={},
+            shared_var_keys={},
+            n_expanded=n,
+            shape_info=(["position"], [slice(0, n)], [(n,)]),
+            logp_func=self.density,
+            expand_func=None,
+            dims={},
+            _n_dim=n,
+            _shapes={"position": (n,)},
+            _coords={},
+        )

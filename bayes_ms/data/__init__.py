@@ -1,0 +1,1 @@
+"""Event histories: who was at risk of what, when, with which covariate values."""

@@ -1,0 +1,34 @@
+"""Collects everything that is wrong with a table, so that one error can report it all."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_ms.errors import DataError, counted, listing
+
+
+class Problems:
+    """Faults, which end in an error, and counts of what a rule set aside or kept."""
+
+    def __init__(self, ids: pd.Index) -> None:
+        self.ids = ids
+        self.faults: list[str] = []
+        self.notes: dict[str, int] = {}
+
+    def add(self, cause: str, subjects: np.ndarray, remedy: str) -> None:
+        """Record a fault of the subjects at these positions in `ids`, if there are any."""
+        if len(subjects):
+            ids = self.ids[np.unique(subjects)].tolist()
+            self.faults.append(
+                f"{cause}: {counted(len(ids), 'subject')} ({listing(ids)}). {remedy}"
+            )
+
+    def note(self, what: str, count: int | np.integer) -> None:
+        if count:
+            self.notes[what] = self.notes.get(what, 0) + int(count)
+
+    def raise_faults(self) -> None:
+        if len(self.faults) == 1:
+            raise DataError(self.faults[0])
+        if self.faults:
+            lines = "".join(f"\n- {fault}" for fault in self.faults)
+            raise DataError(f"The data have {len(self.faults)} problems:{lines}")

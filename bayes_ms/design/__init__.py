@@ -1,0 +1,1 @@
+"""Turns a specification and data into arrays."""

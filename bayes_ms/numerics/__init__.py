@@ -1,0 +1,1 @@
+"""Array routines, with no knowledge of data frames or of PyMC."""

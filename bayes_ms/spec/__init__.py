@@ -1,0 +1,1 @@
+"""What a model says, as frozen records that can be printed."""
