@@ -11,6 +11,14 @@ def piece_of(times: np.ndarray, cuts: np.ndarray, tolerance: float) -> np.ndarra
     return np.searchsorted(cuts + tolerance, times, side="left")
 
 
+def first_and_last(
+    start: np.ndarray, stop: np.ndarray, cuts: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pieces in which each interval begins and ends."""
+    last = piece_of(stop, cuts, tolerance)
+    return np.minimum(np.searchsorted(cuts - tolerance, start, side="right"), last), last
+
+
 @dataclass(frozen=True)
 class Crossings:
     """Each interval spends `head` in its `first` piece, `tail` in a different `last` piece, and
@@ -24,8 +32,7 @@ class Crossings:
 
     @classmethod
     def of(cls, start: np.ndarray, stop: np.ndarray, cuts: np.ndarray, tolerance: float) -> Self:
-        last = piece_of(stop, cuts, tolerance)
-        first = np.minimum(np.searchsorted(cuts - tolerance, start, side="right"), last)
+        first, last = first_and_last(start, stop, cuts, tolerance)
         # The outer pieces are never crossed whole, so their outer edges are arbitrary.
         edges = np.pad(cuts, 1, mode="edge") if len(cuts) else np.zeros(2)
         crosses = first < last
