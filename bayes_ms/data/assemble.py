@@ -34,7 +34,7 @@ class Timing:
 class Assembly:
     """Moves a table's times to the subjects' own axis, and then finishes its histories.
 
-    `times` are the reader's columns, one value per row of the table. `opening` is the one whose
+    `times` are the reader's columns, one value per row of the table. `opening` names the one whose
     least value is a subject's time 0 if the times are dates and there is no origin.
     """
 
@@ -44,7 +44,7 @@ class Assembly:
         graph: StateGraph,
         timing: Timing,
         times: list[np.ndarray],
-        opening: np.ndarray | None,
+        opening: TimeSource | None,
     ) -> None:
         self.table, self.graph, self.timing, self.problems = table, graph, timing, table.problems
         self.origin, self.origin_name = self._origin(opening)
@@ -56,9 +56,10 @@ class Assembly:
         elapsed = [table.elapsed(column, self.origin[table.subject]) for column in times + stated]
         *self.times, self.entered, cutoff = merge_near_ties(*elapsed)
         self.cutoff = None if timing.cutoff is None else table.per_subject(cutoff, timing.cutoff)
-        self.clocks = read_clocks(table, timing.clocks, self.origin)
+        zero = opening if timing.origin is None and table.dated else timing.origin
+        self.clocks = read_clocks(table, timing.clocks, self.origin, zero)
 
-    def _origin(self, opening: np.ndarray | None) -> tuple[np.ndarray, str | None]:
+    def _origin(self, opening: TimeSource | None) -> tuple[np.ndarray, str | None]:
         table, origin = self.table, self.timing.origin
         if origin is not None:
             return table.per_subject(table.times(origin, required=True), origin), str(origin)
@@ -66,7 +67,8 @@ class Assembly:
             return np.zeros(len(self.problems.ids)), None
         if opening is None:
             raise DataError("The times are dates. Say which date is time 0, with origin=.")
-        return pd.Series(opening).groupby(table.subject).min().to_numpy(), "each subject's entry"
+        entries = pd.Series(table.times(opening)).groupby(table.subject).min()
+        return entries.to_numpy(), "each subject's entry"
 
     def finish(
         self, rows: pd.DataFrame, *, entry: np.ndarray | None = None, repeated: bool = False

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from bayes_ms.data import read_intervals, read_wide
 from bayes_ms.data.checks import opens_subject
-from bayes_ms.data.clocks import BUILT_IN, DeclaredClock
+from bayes_ms.data.clocks import BUILT_IN, ClockDefinition, DeclaredClock
 from bayes_ms.data.covariates import Covariate
 from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.problems import Problems
@@ -19,6 +19,9 @@ from bayes_ms.data.time import convert, merge_near_ties, tolerance, unit_name
 from bayes_ms.data.values import is_blank
 from bayes_ms.display import Printable, Section, number
 from bayes_ms.errors import DataError, counted, listing, unknown
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 STATE_ENTRY = "state_entry"
 
@@ -67,6 +70,16 @@ class Histories(Printable):
     def clocks(self) -> tuple[str, ...]:
         return (*BUILT_IN, *self.declared_clocks)
 
+    @cached_property
+    def clock_definitions(self) -> dict[str, ClockDefinition]:
+        """How each clock is read, without the data."""
+        axis = f"time since {self.origin}" if self.origin else "the data's own axis"
+        stay = "time since entering the current state"
+        return {
+            "time": ClockDefinition("time", self.unit, axis),
+            "duration": ClockDefinition("duration", self.unit, stay),
+        } | {name: clock.definition for name, clock in self.declared_clocks.items()}
+
     @property
     def columns(self) -> tuple[str, ...]:
         """The names that a formula can use."""
@@ -99,8 +112,30 @@ class Histories(Printable):
         times = {
             n: convert(self.rows[n].to_numpy(), old, new) for n in ("start", "stop", "entered")
         }
-        clocks = {name: clock.converted(old, new) for name, clock in self.declared_clocks.items()}
+        clocks = {name: clock.on_data_in(new) for name, clock in self.declared_clocks.items()}
         return replace(self, unit=new, rows=self.rows.assign(**times), declared_clocks=clocks)
+
+    def subset(self, ids: Iterable[object]) -> Self:
+        """The histories of these subjects only."""
+        wanted = pd.Index([ids] if isinstance(ids, str) else list(ids))
+        if wanted.inferred_type == "boolean" and self.ids.inferred_type != "boolean":
+            raise DataError("subset takes ids, not a mask. Pass data.ids[mask].")
+        if len(strangers := wanted[~wanted.isin(self.ids)]):
+            raise DataError(f"These ids are not in the data: {listing(strangers.unique())}.")
+        if wanted.empty:
+            raise DataError("A subset needs at least one id.")
+        kept = self.all_ids.isin(wanted)[self.rows["subject"].to_numpy()]
+        # The readers' counts describe the whole table, so they do not carry over.
+        notes = {"subjects left out of this subset": self.n_subjects - wanted.nunique()}
+        rows = self.rows[kept].reset_index(drop=True)
+        return self if kept.all() else replace(self, rows=rows, notes=notes)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the state graph with the number of events on each transition."""
+        from bayes_ms.plots.graph import state_graph
+
+        graph, events = self.graph, self.summary()["events"].to_numpy()
+        return state_graph(graph.states, graph.source, graph.destination, events, ax)
 
     def drop_missing(self, *columns: str) -> Self:
         """Drop every subject who lacks a value in any of these columns. The summary counts them."""
@@ -154,8 +189,7 @@ class Histories(Printable):
 
     def readings(self, clock: str, positions: np.ndarray) -> Readings:
         """The intervals at `positions` on a clock, with near-ties merged."""
-        if clock not in self.clocks:
-            raise DataError(unknown("clock", clock, self.clocks) + " Declare it with clocks=.")
+        definition = self._clock(clock)
         rows, problems = self.rows.iloc[positions], Problems(self.all_ids)
         start, stop = rows["start"].to_numpy(), rows["stop"].to_numpy()
         if clock == "time":
@@ -164,8 +198,8 @@ class Histories(Printable):
             at_zero, rate = -self._entered(rows, problems, "The duration clock"), 1.0
         else:
             declared, subject = self.declared_clocks[clock], rows["subject"].to_numpy()
-            at_zero, rate = declared.at_zero[subject], declared.rate(self.unit)
-            cause = f"The clock {clock!r} ({declared.origin}) is missing"
+            at_zero, rate = declared.at_zero[subject], definition.rate
+            cause = f"The clock {clock!r} ({definition.origin}) is missing"
             problems.add(cause, subject[np.isnan(at_zero)], "Fill it in, or drop those subjects.")
         problems.raise_faults()
         start, stop = at_zero + rate * start, at_zero + rate * stop
@@ -174,16 +208,16 @@ class Histories(Printable):
         return Readings(start, stop, rate, within)
 
     def clock_unit(self, clock: str) -> str | None:
-        declared = self.declared_clocks.get(clock)
-        return (declared and declared.unit) or self.unit
+        return self._clock(clock).unit
 
     def clock_origin(self, clock: str) -> str:
         """What a clock measures, in words."""
-        if clock == "time":
-            return f"time since {self.origin}" if self.origin else "the data's own axis"
-        if clock == "duration":
-            return "time since entering the current state"
-        return self.declared_clocks[clock].origin
+        return self._clock(clock).origin
+
+    def _clock(self, clock: str) -> ClockDefinition:
+        if clock not in self.clocks:
+            raise DataError(unknown("clock", clock, self.clocks) + " Declare it with clocks=.")
+        return self.clock_definitions[clock]
 
     @cached_property
     def _tolerance(self) -> float:

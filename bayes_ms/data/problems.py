@@ -9,8 +9,8 @@ from bayes_ms.errors import DataError, counted, listing
 class Problems:
     """Faults, which end in an error, and counts of what a rule set aside or kept."""
 
-    def __init__(self, ids: pd.Index) -> None:
-        self.ids = ids
+    def __init__(self, ids: pd.Index, noun: str = "subject") -> None:
+        self.ids, self.noun = ids, noun
         self.faults: list[str] = []
         self.notes: dict[str, int] = {}
 
@@ -18,9 +18,9 @@ class Problems:
         """Record a fault of the subjects at these positions in `ids`, if there are any."""
         if len(subjects):
             ids = self.ids[np.unique(subjects)].tolist()
-            self.faults.append(
-                f"{cause}: {counted(len(ids), 'subject')} ({listing(ids)}). {remedy}"
-            )
+            fault = f"{cause}: {counted(len(ids), self.noun)} ({listing(ids)}). {remedy}"
+            if fault not in self.faults:
+                self.faults.append(fault)
 
     def note(self, what: str, count: int | np.integer) -> None:
         if count:

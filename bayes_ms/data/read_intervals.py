@@ -57,7 +57,7 @@ def from_intervals[H](
     entered
         When the first observed state was entered: a column, one value, or "start".
     cutoff
-        The end of the study on the table's axis: a column or one value. Follow-up is censored there.
+        The end of the study on the table's axis: a column or one value. Follow-up is cut there.
     clocks
         Further clocks, each a column that holds its reading at time 0, a `Clock` or a `Since`.
     """
@@ -82,7 +82,7 @@ def timed_rows(
     table: Table, graph: StateGraph, timing: Timing, start: str, stop: str
 ) -> tuple[Assembly, pd.DataFrame]:
     times = [table.times(column, required=True) for column in (start, stop)]
-    assembly = Assembly(table, graph, timing, times, opening=times[0])
+    assembly = Assembly(table, graph, timing, times, opening=start)
     rows = dict(subject=table.subject, start=assembly.times[0], stop=assembly.times[1])
     return assembly, pd.DataFrame(rows).assign(record=np.arange(len(table.subject)))
 

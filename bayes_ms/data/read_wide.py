@@ -74,8 +74,7 @@ def from_wide[H](
     sources: list[Any] = list(dict.fromkeys([*(spec.time for spec in specs), entry, exit]))
     sources = [source for source in sources if source is not None]
     raw = [table.times(source, required=source == entry) for source in sources]
-    opening = None if entry is None else raw[sources.index(entry)]
-    assembly = Assembly(table, graph, timing, raw, opening)
+    assembly = Assembly(table, graph, timing, raw, opening=entry)
     times = {s: table.per_subject(t, s) for s, t in zip(sources, assembly.times, strict=True)}
     first_state = table.initial_states(initial, graph, states)
     happened = [_happened(table, spec, specs, censored, times[spec.time]) for spec in specs]

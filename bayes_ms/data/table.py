@@ -25,14 +25,20 @@ class Table:
     """Reads columns, and records the faults that it finds instead of stopping at the first."""
 
     def __init__(
-        self, frame: Any, id: str | None, columns: Iterable[object], unit: str | None
+        self,
+        frame: Any,
+        id: str | None,
+        columns: Iterable[object],
+        unit: str | None,
+        *,
+        keep_blank: bool = False,
     ) -> None:
         frame = _as_frame(frame)
         _require_columns(frame, [name for name in (id, *columns) if isinstance(name, str)])
-        blank = _blank_rows(frame)
+        blank = np.zeros(len(frame), dtype=bool) if keep_blank else _blank_rows(frame)
         self.frame = frame[~blank].reset_index(drop=True)
         self.subject, ids = _subjects(self.frame, id, np.flatnonzero(~blank))
-        self.problems = Problems(ids)
+        self.problems = Problems(ids, "row" if keep_blank else "subject")
         self.problems.note("blank rows set aside", blank.sum())
         self.unit = unit_name(unit)
         self._time_kinds: dict[str, str] = {}
@@ -215,7 +221,7 @@ def _as_times(values: pd.Series, unit: str | None, source: object) -> tuple[np.n
         return np.full(len(values), np.nan), "numbers"
     if unit is None:
         raise DataError(
-            f"{source!r} holds dates or durations, which need a unit. Pass one, such as unit='days'."
+            f"{source!r} holds dates or durations, which need a unit. Pass one, as in unit='days'."
         )
     second = pd.Timedelta(1, "s").as_unit("s")
     if kind.startswith("timedelta"):
