@@ -99,6 +99,25 @@ def dmlate(prepared=False):
 
 
 @cache
+def prothr(prepared=False):
+    """Normal, Low, Death, in days. The first state is taken as entered at randomisation."""
+    graph = _graph("prothr_aj")
+    data = bms.Histories.from_long(
+        frame("prothr"),
+        graph,
+        states=dict(enumerate(graph.states, 1)),
+        unit="days",
+        entered="start",
+    )
+    if not prepared:
+        return data
+    df = data.to_intervals()
+    instant = df["start"] == df["stop"]
+    df.loc[instant.shift(-1, fill_value=False), "to"] = "Death"
+    return bms.Histories.from_intervals(df[~instant], graph, unit="days", entered="start")
+
+
+@cache
 def heart():
     """alive, dead, in days, with `transplant` changing between rows."""
     return bms.Histories.from_intervals(

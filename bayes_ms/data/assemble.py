@@ -71,15 +71,20 @@ class Assembly:
         return entries.to_numpy(), "each subject's entry"
 
     def finish(
-        self, rows: pd.DataFrame, *, entry: np.ndarray | None = None, repeated: bool = False
+        self,
+        rows: pd.DataFrame,
+        *,
+        entry: np.ndarray | None = None,
+        repeated: bool = False,
+        repeats: np.ndarray | None = None,
     ) -> dict[str, Any]:
         """The fields of `Histories`, from checked intervals that are in order.
 
         With `repeated`, covariates belong to the subject and not to the row that `record` names.
+        Otherwise `repeats` may give, for each row of the table, the record that it must agree with.
         """
         table, problems = self.table, self.problems
         problems.raise_faults()
-        repeats = None
         if repeated:
             first = np.unique(table.subject, return_index=True)[1]
             rows = rows.assign(record=first[rows["subject"]])
@@ -97,18 +102,20 @@ class Assembly:
         problems.note("subjects set aside with no time at risk and no event", unseen)
         if not (rows["stop"] > rows["start"]).any():
             raise DataError("No subject has any time at risk. Check the times, and any cut-off.")
+        structural = set(table.used) - set(clock_columns(self.timing.clocks))
         return dict(
             graph=self.graph,
             unit=table.unit,
             rows=rows[COLUMNS].reset_index(drop=True),
             all_ids=problems.ids,
             covariates={
-                str(name): Covariate(values, repeats=repeats)
+                str(name): Covariate(values, repeats=repeats, structural=name in structural)
                 for name, values in table.frame.items()
             },
             declared_clocks=self.clocks,
             origin=self.origin_name,
             origin_dates=self.origin if table.dated else None,
+            date_kind=table.date_kind,
             notes=problems.notes,
         )
 

@@ -68,6 +68,11 @@ class ClockDefinition:
     own_unit: bool = False
 
     @property
+    def since(self) -> bool:
+        """Whether the clock reads the time since its column."""
+        return self.zero is not None
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The columns that new data must carry."""
         return tuple(dict.fromkeys(c for c in (self.column, self.zero) if isinstance(c, str)))
@@ -77,7 +82,7 @@ class ClockDefinition:
         if self.column is None:
             return np.zeros(len(frame))
         try:
-            table = Table(frame, None, self.columns, self.table_unit, keep_blank=True)
+            table = Table(frame, None, self.columns, self.table_unit, noun="row", keep_blank=True)
             axis = {column: table.read_times(column, required=True)[0] for column in self.columns}
             table.problems.raise_faults()
         except DataError as error:
@@ -86,9 +91,7 @@ class ClockDefinition:
             ) from None
         for column in self.columns:
             # Decimal years are a dated calendar's own readings, so they may stand for its dates.
-            if table.holds_dates(column) != self.dated and (
-                self.zero is not None or not self.dated
-            ):
+            if table.holds_dates(column) != self.dated and (self.since or not self.dated):
                 raise DataError(
                     f"The clock {self.name!r} was read from {'dates' if self.dated else 'numbers'}."
                     f" Give {column!r} in that form in the new data too."
@@ -100,7 +103,7 @@ class ClockDefinition:
         """Readings at time 0, from the column's values and time 0 as the table reads them."""
         assert self.column is not None
         unit = self.table_unit
-        if self.zero is not None:
+        if self.since:
             values = zero - values
             unit = "seconds" if self.dated else unit
         elif table.holds_dates(self.column):

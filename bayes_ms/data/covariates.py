@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_ms.data.problems import Problems
-from bayes_ms.data.table import differs
 from bayes_ms.data.values import UnreadableError, as_covariate, is_blank
 
 
@@ -14,39 +13,47 @@ from bayes_ms.data.values import UnreadableError, as_covariate, is_blank
 class Covariate:
     """A column of records. `pointer` names the column of the intervals that points into it.
 
-    `repeats` gives, for each record, the record of the same subject that it must agree with.
+    `repeats` gives, for each record, the record of the same subject or stay that it must agree
+    with. `structural` marks a column that the reader used for ids, times or states.
     """
 
     values: pd.Series
     pointer: str = "record"
     repeats: np.ndarray | None = None
+    structural: bool = False
 
     def raw(self, rows: pd.DataFrame) -> pd.Series:
         return self.values.iloc[rows[self.pointer].to_numpy()].reset_index(drop=True)
 
     def disagrees(self, rows: pd.DataFrame) -> np.ndarray:
-        """Whether each interval's subject has repeated rows that differ in this column."""
+        """Whether each interval comes from repeated rows that differ in this column."""
         if self.repeats is None:
             return np.zeros(len(rows), dtype=bool)
         codes = pd.factorize(self.values)[0]
-        return np.isin(rows[self.pointer], self.repeats[differs(codes, codes[self.repeats])])
+        return np.isin(rows[self.pointer], self.repeats[codes != codes[self.repeats]])
+
+    def report_absent(
+        self, name: str, rows: pd.DataFrame, blank: np.ndarray, problems: Problems
+    ) -> None:
+        """Record the intervals that have no single value."""
+        subject, disagrees = rows["subject"].to_numpy(), self.disagrees(rows)
+        problems.add(
+            f"Column {name!r} differs between the rows of one subject or stay",
+            subject[disagrees],
+            "Keep one value for each, or merge it with with_covariates as time-varying.",
+        )
+        problems.add(
+            f"Column {name!r} is missing",
+            subject[blank & ~disagrees],
+            f"Fill it in, or drop those subjects with data.drop_missing({name!r}).",
+        )
 
     def read(
         self, name: str, rows: pd.DataFrame, problems: Problems, *, factor: bool = False
     ) -> np.ndarray | pd.Categorical:
         """The value on each interval, as numbers or a factor; faults go to `problems`."""
         values, subject = self.raw(rows), rows["subject"].to_numpy()
-        disagrees = self.disagrees(rows)
-        problems.add(
-            f"Column {name!r} differs between the rows of one subject",
-            subject[disagrees],
-            "Keep one value for each subject, or merge it with with_covariates as time-varying.",
-        )
-        problems.add(
-            f"Column {name!r} is missing",
-            subject[is_blank(values) & ~disagrees],
-            f"Fill it in, or drop those subjects with data.drop_missing({name!r}).",
-        )
+        self.report_absent(name, rows, is_blank(values), problems)
         try:
             read = as_covariate(values, factor=factor)
         except UnreadableError as fault:

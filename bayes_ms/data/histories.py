@@ -1,6 +1,6 @@
 """The one form in which every reader delivers its data."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from bayes_ms.data import read_intervals, read_wide
+from bayes_ms.data import lexis, measurements, read_events, read_intervals, read_long, read_wide
+from bayes_ms.data.audit import Audit
 from bayes_ms.data.checks import opens_subject
 from bayes_ms.data.clocks import BUILT_IN, ClockDefinition, DeclaredClock
 from bayes_ms.data.covariates import Covariate
@@ -53,9 +54,14 @@ class Histories(Printable):
     origin: str | None
     origin_dates: np.ndarray | None
     notes: dict[str, int]
+    date_kind: str | None = None
 
     from_intervals = classmethod(read_intervals.from_intervals)
     from_wide = classmethod(read_wide.from_wide)
+    from_events = classmethod(read_events.from_events)
+    from_long = classmethod(read_long.from_long)
+    with_covariates = measurements.with_covariates
+    lexis = lexis.lexis
 
     @cached_property
     def ids(self) -> pd.Index:
@@ -130,6 +136,13 @@ class Histories(Printable):
         rows = self.rows[kept].reset_index(drop=True)
         return self if kept.all() else replace(self, rows=rows, notes=notes)
 
+    def audit(self, columns: str | Sequence[str] | None = None, clock: str = "time") -> Audit:
+        """Tables of the risk sets on a clock, and of the covariates' timing and variation in them.
+
+        By default it covers every column that the reader did not use for ids, times or states.
+        """
+        return Audit(self, columns, clock)
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the state graph with the number of events on each transition."""
         from bayes_ms.plots.graph import state_graph
@@ -141,7 +154,7 @@ class Histories(Printable):
         """Drop every subject who lacks a value in any of these columns. The summary counts them."""
         if not columns:
             raise DataError("Name the columns whose missing values should drop a subject.")
-        missing = np.any([is_blank(self._covariate(c).raw(self.rows)) for c in columns], axis=0)
+        missing = np.any([is_blank(self.covariate(c).raw(self.rows)) for c in columns], axis=0)
         dropped = np.unique(self.rows["subject"][missing])
         if len(dropped) == self.n_subjects:
             raise DataError(f"Every subject lacks a value in {listing(columns)}.")
@@ -181,7 +194,7 @@ class Histories(Printable):
         values = {
             name: self._entered(rows, problems, f"The covariate {name!r}")
             if name == STATE_ENTRY and name not in self.covariates
-            else self._covariate(name).read(name, rows, problems, factor=name in factors)
+            else self.covariate(name).read(name, rows, problems, factor=name in factors)
             for name in columns
         }
         problems.raise_faults()
@@ -189,23 +202,28 @@ class Histories(Printable):
 
     def readings(self, clock: str, positions: np.ndarray) -> Readings:
         """The intervals at `positions` on a clock, with near-ties merged."""
-        definition = self._clock(clock)
-        rows, problems = self.rows.iloc[positions], Problems(self.all_ids)
+        rate, rows = self._clock(clock).rate, self.rows.iloc[positions]
         start, stop = rows["start"].to_numpy(), rows["stop"].to_numpy()
         if clock == "time":
             return Readings(start, stop, 1.0, self._tolerance)
-        if clock == "duration":
-            at_zero, rate = -self._entered(rows, problems, "The duration clock"), 1.0
-        else:
-            declared, subject = self.declared_clocks[clock], rows["subject"].to_numpy()
-            at_zero, rate = declared.at_zero[subject], definition.rate
-            cause = f"The clock {clock!r} ({definition.origin}) is missing"
-            problems.add(cause, subject[np.isnan(at_zero)], "Fill it in, or drop those subjects.")
-        problems.raise_faults()
+        at_zero = self.at_zero(clock, rows)
         start, stop = at_zero + rate * start, at_zero + rate * stop
         within = max(rate * self._tolerance, tolerance(stop))
         start, stop = merge_near_ties(start, stop, within=within)
         return Readings(start, stop, rate, within)
+
+    def at_zero(self, clock: str, rows: pd.DataFrame) -> np.ndarray:
+        """What the clock of each of these intervals would read at time 0."""
+        origin, problems = self.clock_origin(clock), Problems(self.all_ids)
+        subject, at_zero = rows["subject"].to_numpy(), np.zeros(len(rows))
+        if clock == "duration":
+            at_zero = -self._entered(rows, problems, "The duration clock")
+        elif clock != "time":
+            at_zero = self.declared_clocks[clock].at_zero[subject]
+            cause = f"The clock {clock!r} ({origin}) is missing"
+            problems.add(cause, subject[np.isnan(at_zero)], "Fill it in, or drop those subjects.")
+        problems.raise_faults()
+        return at_zero
 
     def clock_unit(self, clock: str) -> str | None:
         return self._clock(clock).unit
@@ -223,7 +241,8 @@ class Histories(Printable):
     def _tolerance(self) -> float:
         return tolerance(self.rows["stop"].to_numpy())
 
-    def _covariate(self, name: str) -> Covariate:
+    def covariate(self, name: str) -> Covariate:
+        """A column as it was given, unchecked."""
         if name not in self.covariates:
             raise DataError(unknown("column", name, self.columns))
         return self.covariates[name]

@@ -122,3 +122,38 @@ def intervals_between(
     opens = np.diff(subject, prepend=-1) != 0
     stop = rows["stop"].to_numpy()
     return rows.assign(start=np.where(opens, np.fmin(begin[subject], stop), np.roll(stop, 1)))
+
+
+def check_ends(
+    rows: pd.DataFrame,
+    graph: StateGraph,
+    problems: Problems,
+    span: tuple[np.ndarray, np.ndarray],
+    end_name: str,
+    entry: np.ndarray | None,
+) -> None:
+    """Check the stays against `span`: when each subject's history begins, and follow-up ends."""
+    (begin, end), subject = span, rows["subject"].to_numpy()
+    stop, censored = rows["stop"].to_numpy(), (rows["destination"] == NONE).to_numpy()
+    problems.add(
+        f"The end of follow-up is unknown ({end_name})",
+        subject[np.isnan(stop)],
+        "Fill it in, or name its column with exit=.",
+    )
+    problems.add(
+        f"Follow-up ends ({end_name}) before it begins or before an event",
+        subject[(end < begin)[subject] | (~censored & (stop > end[subject]))],
+        "Correct the times.",
+    )
+    problems.add(
+        "The initial state is absorbing",
+        subject[graph.is_absorbing[rows["source"].to_numpy()]],
+        "Start those subjects in a state that has an exit.",
+    )
+    if entry is not None:
+        last = rows.groupby("subject")["stop"].max().to_numpy()
+        problems.add(
+            "The entry is before the history begins or after it ends",
+            np.flatnonzero((entry < begin) | (entry > last)),
+            "Correct the times.",
+        )

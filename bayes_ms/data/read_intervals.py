@@ -1,7 +1,7 @@
 """Reads tables of start-stop rows."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,12 @@ from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.table import NONE, Table, TimeSource
 from bayes_ms.errors import DataError
 
+if TYPE_CHECKING:
+    from bayes_ms.data.histories import Histories
 
-def from_intervals[H](
-    cls: Callable[..., H],
+
+def from_intervals(
+    cls: "type[Histories]",
     df: Any,
     graph: StateGraph,
     *,
@@ -32,7 +35,7 @@ def from_intervals[H](
     entered: TimeSource | None = None,
     cutoff: TimeSource | None = None,
     clocks: ClockSources | None = None,
-) -> H:
+) -> "Histories":
     """Read one row for each interval (start, stop] at risk.
 
     Other columns are covariates, and may change from row to row.
@@ -88,11 +91,11 @@ def timed_rows(
 
 
 def finish_intervals(
-    assembly: Assembly, rows: pd.DataFrame, names: dict[str, str]
+    assembly: Assembly, rows: pd.DataFrame, names: dict[str, str], repeats: np.ndarray | None = None
 ) -> dict[str, Any]:
     rows = checks.chain_instants(checks.in_order(checks.drop_empty(rows, assembly.problems)))
     checks.check_histories(rows, assembly.graph, assembly.problems, names)
-    return assembly.finish(rows)
+    return assembly.finish(rows, repeats=repeats)
 
 
 def _implied_sources(rows: pd.DataFrame, initial: np.ndarray) -> np.ndarray:

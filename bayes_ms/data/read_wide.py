@@ -1,7 +1,7 @@
 """Reads tables with one row for each subject and columns for each event."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,12 @@ from bayes_ms.data.assemble import Assembly, Timing
 from bayes_ms.data.clocks import ClockSources
 from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.labels import label, labelled
-from bayes_ms.data.paths import follow_events, intervals_between
+from bayes_ms.data.paths import check_ends, follow_events, intervals_between
 from bayes_ms.data.table import NONE, Table, TimeSource
 from bayes_ms.errors import DataError, listing
+
+if TYPE_CHECKING:
+    from bayes_ms.data.histories import Histories
 
 
 class EventColumns(NamedTuple):
@@ -22,8 +25,8 @@ class EventColumns(NamedTuple):
     code: object = None
 
 
-def from_wide[H](
-    cls: Callable[..., H],
+def from_wide(
+    cls: "type[Histories]",
     df: Any,
     graph: StateGraph,
     *,
@@ -40,7 +43,7 @@ def from_wide[H](
     entered: TimeSource | None = None,
     cutoff: TimeSource | None = None,
     clocks: ClockSources | None = None,
-) -> H:
+) -> "Histories":
     """Read one row for each subject, with the time at which each state was entered.
 
     A subject's row may be repeated, if the repeats agree in the columns that are used. The
@@ -95,8 +98,9 @@ def from_wide[H](
     else:
         end, end_name = times[exit], repr(exit)
     entry_time = None if entry is None else times[entry]
-    rows = intervals_between(jumps, first_state, times.get(entry, np.zeros(len(end))), end, graph)
-    _check_ends(assembly, rows, end, end_name, entry_time)
+    begin = np.zeros(len(end))
+    rows = intervals_between(jumps, first_state, times.get(entry, begin), end, graph)
+    check_ends(rows, graph, problems, (begin, end), end_name, entry_time)
     _count_early_censoring(assembly, rows, specs, censoring)
     return cls(**assembly.finish(rows, entry=entry_time, repeated=True))
 
@@ -161,39 +165,6 @@ def _last_seen(
         return censoring[0], "no column gives it"
     names = listing(dict.fromkeys(specs[i].time for i in chosen))
     return np.fmax.reduce([censoring[i] for i in chosen]), names
-
-
-def _check_ends(
-    assembly: Assembly,
-    rows: pd.DataFrame,
-    end: np.ndarray,
-    end_name: str,
-    entry: np.ndarray | None,
-) -> None:
-    problems, subject = assembly.problems, rows["subject"].to_numpy()
-    stop, censored = rows["stop"].to_numpy(), (rows["destination"] == NONE).to_numpy()
-    problems.add(
-        f"The end of follow-up is unknown ({end_name})",
-        subject[np.isnan(stop)],
-        "Fill it in, or name its column with exit=.",
-    )
-    problems.add(
-        f"Follow-up ends ({end_name}) before time 0 or before an event",
-        subject[(end[subject] < 0) | (~censored & (stop > end[subject]))],
-        "Correct the times.",
-    )
-    problems.add(
-        "The initial state is absorbing",
-        subject[assembly.graph.is_absorbing[rows["source"].to_numpy()]],
-        "Start those subjects in a state that has an exit.",
-    )
-    if entry is not None:
-        last = rows.groupby("subject")["stop"].max().to_numpy()
-        problems.add(
-            "The entry is before time 0 or after the end of the history",
-            np.flatnonzero((entry < 0) | (entry > last)),
-            "Correct the times.",
-        )
 
 
 def _count_early_censoring(

@@ -77,7 +77,7 @@ def event_grid(
 ) -> EventGrid:
     """The risk sets at the events of these transitions, which are positions in the graph.
 
-    `positions` limits the rows, as for one stratum; by default they are `data.at_risk(transitions)`.
+    `positions` limits the rows, as for a stratum. The default is `data.at_risk(transitions)`.
     With transitions from several states, a row's range covers the instants of all of them.
     """
     transitions, graph, rows = list(transitions), data.graph, data.rows

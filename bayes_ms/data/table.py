@@ -31,14 +31,16 @@ class Table:
         columns: Iterable[object],
         unit: str | None,
         *,
+        noun: str = "subject",
         keep_blank: bool = False,
     ) -> None:
-        frame = _as_frame(frame)
-        _require_columns(frame, [name for name in (id, *columns) if isinstance(name, str)])
+        frame = as_frame(frame)
+        self.used = [name for name in (id, *columns) if isinstance(name, str)]
+        _require_columns(frame, self.used)
         blank = np.zeros(len(frame), dtype=bool) if keep_blank else _blank_rows(frame)
         self.frame = frame[~blank].reset_index(drop=True)
         self.subject, ids = _subjects(self.frame, id, np.flatnonzero(~blank))
-        self.problems = Problems(ids, "row" if keep_blank else "subject")
+        self.problems = Problems(ids, noun)
         self.problems.note("blank rows set aside", blank.sum())
         self.unit = unit_name(unit)
         self._time_kinds: dict[str, str] = {}
@@ -46,7 +48,12 @@ class Table:
     @property
     def dated(self) -> bool:
         """Whether the times read so far are dates."""
-        return any("dates" in kind for kind in self._time_kinds)
+        return self.date_kind is not None
+
+    @property
+    def date_kind(self) -> str | None:
+        """Dates with or without a time zone, in words, if the times read so far are dates."""
+        return next((kind for kind in self._time_kinds if "dates" in kind), None)
 
     def fault(self, cause: str, rows: np.ndarray, remedy: str) -> None:
         self.problems.add(cause, self.subject[rows], remedy)
@@ -131,6 +138,7 @@ class Table:
     ) -> np.ndarray:
         """Each subject's first state, from a state's name or else a column's."""
         if label(initial) not in graph.states and initial in self.frame.columns:
+            self.used.append(str(initial))
             states = self.states(str(initial), graph, codes, required=True)
             return self.per_subject(states, initial)
         return np.full(len(self.problems.ids), graph.state_index(initial))
@@ -152,7 +160,7 @@ def differs(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.asarray((values != others) & ~(np.isnan(values) & np.isnan(others)))
 
 
-def _as_frame(frame: Any) -> pd.DataFrame:
+def as_frame(frame: Any) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame) and hasattr(frame, "to_pandas"):
         frame = frame.to_pandas()
     if not isinstance(frame, pd.DataFrame):

@@ -48,6 +48,13 @@ def tolerance(*times: np.ndarray) -> float:
     return RELATIVE_TOLERANCE * float(np.quantile(sizes, 0.9)) if len(sizes) else 0.0
 
 
+def snap(times: np.ndarray, fixed: np.ndarray, within: float) -> np.ndarray:
+    """Move each time onto one of `fixed`, if only rounding lies between them."""
+    fixed = np.append(np.unique(fixed), np.inf)
+    nearest = fixed[np.searchsorted(fixed, times - within)]
+    return np.where(nearest <= times + within, nearest, times)
+
+
 def merge_near_ties(*times: np.ndarray, within: float | None = None) -> list[np.ndarray]:
     """Replace times that differ only by rounding with the least of them."""
     within = tolerance(*times) if within is None else within

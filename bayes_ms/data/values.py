@@ -38,7 +38,7 @@ def is_blank(values: pd.Series) -> np.ndarray:
 def as_numbers(values: pd.Series) -> np.ndarray:
     """Floats, with NaN for what is missing."""
     if types.is_numeric_dtype(values):
-        if types.is_float_dtype(values) and values.dtype.itemsize < 8:
+        if types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) < 8:
             # Through its decimal form, a single-precision 0.1 becomes the 0.1 that was typed.
             return values.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
         return values.to_numpy(float, na_value=np.nan, copy=True)

@@ -51,7 +51,7 @@ def state_graph(
 
 
 def _arrow(curve: np.ndarray, leaves: Patch | None, enters: Patch | None, ax: Axes) -> Patch:
-    """An arrow along a quadratic curve, from the edge of one box to that of another."""
+    """An arrow along a cubic curve, from the edge of one box to that of another."""
 
     def connect(start: np.ndarray, end: np.ndarray, **_: object) -> Path:
         points = ax.transData.transform(_points(curve, np.linspace(0, 1, 400)[:, None]))
@@ -61,15 +61,15 @@ def _arrow(curve: np.ndarray, leaves: Patch | None, enters: Patch | None, ax: Ax
             outside &= ((points < low) | (points > high)).any(axis=1)
         if outside.sum() < 3:
             outside[:] = True
-        # The part of a quadratic curve between two of its points is a quadratic curve too.
+        # The part of a cubic curve between two of its points is the cubic with their tangents.
         i, j = np.flatnonzero(outside)[[0, -1]]
-        middle = (points[(i + j) // 2] + points[(i + j + 1) // 2]) / 2
-        control = 2 * middle - (points[i] + points[j]) / 2
-        return Path([points[i], control, points[j]], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
+        tangent = np.gradient(points, axis=0) * (j - i) / 3
+        part = [points[i], points[i] + tangent[i], points[j] - tangent[j], points[j]]
+        return Path(part, [Path.MOVETO, *[Path.CURVE4] * 3])
 
     return FancyArrowPatch(
         tuple(curve[0]),
-        tuple(curve[2]),
+        tuple(curve[-1]),
         connectionstyle=cast(ConnectionStyle, connect),
         arrowstyle="-|>",
         mutation_scale=14,
@@ -100,8 +100,8 @@ def _places(n: int, pairs: list[tuple[int, int]]) -> np.ndarray:
 
 
 def _points(curve: np.ndarray, t: np.ndarray = _ALONG) -> np.ndarray:
-    start, control, end = curve
-    return np.asarray((1 - t) ** 2 * start + 2 * t * (1 - t) * control + t**2 * end)
+    weights = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    return np.asarray(weights @ curve)
 
 
 def _distance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -115,13 +115,14 @@ def _curves(place: np.ndarray, pairs: list[tuple[int, int]]) -> list[np.ndarray]
     curves = []
     for g, h in pairs:
         if g == h:
-            side = 1 if place[g, 1] >= place[:, 1].max() else -1
-            curves.append(place[g] + np.array([[-0.09, 0], [0, 0.8 * side], [0.09, 0]]))
+            side = 1 if place[g, 1] >= place[:, 1].mean() else -1
+            curves.append(place[g] + np.array([[0, 0], [-0.35, 0.55], [0.35, 0.55], [0, 0]]) * side)
             continue
         (dx, dy), others = place[h] - place[g], np.delete(place, [g, h], axis=0)
-        middle, left = (place[g] + place[h]) / 2, np.array([-dy, dx])
+        straight = np.linspace(place[g], place[h], 4)
+        left = np.outer([0, 2 / 3, 2 / 3, 0], [-dy, dx])
         bends = [bend for bend in _BENDS if bend > 0 or (h, g) not in pairs]
-        options = [np.array([place[g], middle + bend * left, place[h]]) for bend in bends]
+        options = [straight + bend * left for bend in bends]
         curves.append(max(options, key=lambda c: min(_distance(_points(c), others).min(), 0.5)))
     return curves
 
