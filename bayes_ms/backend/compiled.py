@@ -18,6 +18,7 @@ import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic, overload
 
+from bayes_ms.design import frailties
 from bayes_ms.design.parameters import Structure
 from bayes_ms.numerics import kernels
 
@@ -39,7 +40,7 @@ def _evaluate(x: Any, table: Any) -> Any:
 
 
 def _log_density(n: int, position: Any, gradient: Any, logp: Any, table: Any) -> int:
-    """The signature and return codes are nutpie's. The table's first array receives the variables."""
+    """The signature and return codes are nutpie's. The table's first array gets the variables."""
     try:
         value, slopes, stated = _evaluate(carray(position, n), table)
     except Exception:
@@ -70,7 +71,10 @@ def copy_position() -> Any:
 @cache
 def _environment() -> bytes:
     """Whatever, beside the structure, the compiled code depends on."""
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(kernels.__file__)]
+    sources = [
+        *sorted(Path(__file__).parent.glob("*.py")),
+        *(Path(m.__file__ or "") for m in (kernels, frailties)),
+    ]
     versions = " ".join(version(name) for name in ("pymc", "pytensor"))
     return hashlib.sha256(b"".join([versions.encode(), *map(Path.read_bytes, sources)])).digest()
 
@@ -114,7 +118,7 @@ class CompiledDensity:
     def stated(self, positions: np.ndarray) -> np.ndarray:
         """The model's variables, joined, at each of the sampler's positions (the last axis)."""
         # The variables do not depend on the data's rows, so those are left out.
-        without_rows = self._arrays | {"panels": self._arrays["panels"][:0]}
+        without_rows = {n: a[:0] if n.endswith(".panels") else a for n, a in self._arrays.items()}
         return self._call(positions, without_rows)[2]
 
     def value_and_gradient(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

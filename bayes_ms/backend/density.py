@@ -35,11 +35,12 @@ def density_function(structure: Structure, types: Sequence[ArrayType]) -> tuple[
 
 def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, list[Any]]:
     with pm.Model(model=None, check_bounds=False) as model:
-        builder = ModelBuilder(structure, arrays.__getitem__, {}, for_sampler=True)
+        builder = ModelBuilder(structure, arrays, {}, for_sampler=True)
         builder.build()
     variables = {variable.name: variable for variable in sampler_order(structure.variables)}
     parts = {quantity.name: quantity.parts for quantity in structure.quantities}
     linear = [part for name in structure.theta for part in parts[name]]
+    linear += ["frailty"] * ("frailty" in model.named_vars)
     plain = [name for name in variables if variables[name].kind == "plain"]
     others = [name for name in variables if name not in plain]
     replacements: dict[Any, Any] = {}

@@ -10,31 +10,32 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayes_ms.backend.optimise import LinearModel
+from bayes_ms.design.frailties import STANDARD
 from bayes_ms.design.parameters import Parameters, Variable
 from bayes_ms.numerics.newton import climb
 from bayes_ms.numerics.sparse import Matrix
 from bayes_ms.spec.families import quantile
 
 NEGLIGIBLE = 0.01  # a coupling, in standard deviations, that is not worth its arithmetic
+FEW_CLUSTERS = 500  # among more, no one frailty moves the other parameters much
 _QUARTILE = 0.6744897501960817  # of the standard normal
 
 
 @dataclass(frozen=True, eq=False)
-class Geometry:
-    """`arrays` and `maps` feed the transforms. Chains start within `jitter` of `start`."""
+class Peak:
+    """The posterior's mode and curvature, were its priors the normal `priors`, with these `sd`."""
 
-    arrays: dict[str, np.ndarray]
-    maps: dict[str, Matrix]
+    priors: dict[str, tuple[np.ndarray, np.ndarray]]
+    sd: np.ndarray
     mode: np.ndarray
-    start: np.ndarray
-    jitter: np.ndarray
+    curvature: np.ndarray
 
     @classmethod
     def of(cls, model: LinearModel) -> Self:
-        parameters = model.parameters
-        variables = parameters.structure.variables
-        priors = _normal_priors(parameters)
-        mean, sd = (np.concatenate([priors[name][i] for name in model.slices]) for i in (0, 1))
+        priors = _normal_priors(model.parameters)
+        mean, sd = (
+            np.concatenate([[], *(priors[name][i] for name in model.slices)]) for i in (0, 1)
+        )
 
         def penalised(point: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = model.value_and_gradient(point)
@@ -44,6 +45,23 @@ class Geometry:
         mode, _, curvature, _ = climb(
             penalised, lambda point: model.information(point) + np.diag(sd**-2), model.start
         )
+        return cls(priors, sd, mode, curvature)
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """`arrays` and `maps` feed the transforms. Chains start within `jitter` of `start`."""
+
+    arrays: dict[str, np.ndarray]
+    maps: dict[str, Matrix]
+    start: np.ndarray
+    jitter: np.ndarray
+
+    @classmethod
+    def of(cls, model: LinearModel, peak: Peak) -> Self:
+        parameters = model.parameters
+        variables = parameters.structure.variables
+        priors, sd, mode, curvature = peak.priors, peak.sd, peak.mode, peak.curvature
         plain = model.positions("plain")
         given = np.setdiff1d(np.arange(len(mode)), plain)
         whitening, regression = _conditional(curvature, plain, given)
@@ -76,11 +94,15 @@ class Geometry:
         joined = np.hstack([whitening, regression])
         joined[np.abs(joined) * sizes * stiffness[plain, None] < NEGLIGIBLE] = 0
         maps["plain.map"] = sparse.csr_array(joined)
+        if STANDARD in priors:
+            precision, shift, response = _frailty_evidence(model, mode, plain, whitening)
+            arrays[f"{STANDARD}.precision"], arrays[f"{STANDARD}.shift"] = precision, shift
+            maps["plain.map"] = sparse.csr_array(sparse.hstack([maps["plain.map"], response]))
         arrays["plain.offset"] = mode[plain] - joined[:, len(plain) :] @ mode[given]
 
         starts = [_start(parameters, v, model, mode) for v in sampler_order(variables)]
         start, jitter = (np.concatenate(column) for column in zip(*starts, strict=True))
-        return cls(arrays, maps, mode, start, jitter)
+        return cls(arrays, maps, start, jitter)
 
 
 def sampler_order(variables: tuple[Variable, ...]) -> list[Variable]:
@@ -96,6 +118,29 @@ def _conditional(
     root = linalg.cholesky(own + np.diag(1e-12 * np.diag(own)))
     regression = -linalg.cho_solve((root, False), curvature[np.ix_(plain, given)])
     return linalg.solve_triangular(root, np.eye(len(plain))), regression
+
+
+def _frailty_evidence(
+    model: LinearModel, mode: np.ndarray, plain: np.ndarray, whitening: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Matrix]:
+    """What the data say of each frailty, and how the plain parameters respond to them."""
+    likelihood, first = model.likelihood, model.design.layout.n_theta
+    events = likelihood.event_sums[first:]
+
+    def expected(point: np.ndarray) -> np.ndarray:
+        return np.asarray(events - likelihood.value_and_gradient(model.matrix @ point)[1][first:])
+
+    at_mode = np.maximum(expected(mode), 0)
+    response = sparse.csr_array((len(plain), len(events)))
+    if len(events) <= FEW_CLUSTERS and len(plain):
+        steps = np.zeros((len(plain), len(mode)))
+        steps[:, plain] = 1e-3 * whitening.T
+        cross = np.array([expected(mode + step) - at_mode for step in steps]) / 1e-3
+        response = sparse.csr_array(-whitening @ cross)
+    # Expanded about the crude ratio, which for a large cluster is where its frailty lies.
+    crude = np.log((events + 1) / (at_mode + 1))
+    precision = at_mode * np.exp(crude)
+    return precision, events - precision + precision * crude, response
 
 
 def _rotate(
@@ -156,7 +201,7 @@ def _typical(
 
 
 def _children(parameters: Parameters, child: Variable, parent: str) -> dict[str, Matrix]:
-    """For each variable that makes up `parent`, the sum over the elements that it is the mean of."""
+    """For each variable in `parent`, the sum over the elements that it is the mean of."""
     links = sparse.csr_array((parameters.maps[f"{child.name}.mu"] @ parameters.maps[parent]).T)
     parts = parameters.parts(parent)
     ends = np.cumsum([0, *(len(parameters.labels[part]) for part in parts)])
@@ -175,7 +220,7 @@ def _start(
         value, jitter = np.clip(mode[model.slices[variable.name]], low, high), 0.2
     lower, upper = (parameters.arguments.get(f"{variable.name}.{a}") for a in ("lower", "upper"))
     if lower is None and upper is None:
-        lower = np.zeros(size)
+        lower, upper = np.zeros(size), np.ones(size) if variable.family == "Beta" else None
     # PyMC's own transforms: the log of the distance from one bound, or the logit between two.
     above, below = (1 if lower is None else value - lower), (1 if upper is None else upper - value)
     return np.log(below if lower is None else above / below), np.full(size, jitter)

@@ -13,7 +13,8 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from pytensor.tensor import TensorVariable
 
 from bayes_ms.numerics import kernels
-from bayes_ms.numerics.kernels import integrated_intensity, sparse_dot
+from bayes_ms.numerics.kernels import sparse_dot, unit_lower_solve
+from bayes_ms.numerics.likelihood import PARTS
 
 # PyTensor's cache on disk must not outlive a change to the kernels.
 _SOURCE_KEY = hashlib.sha256(Path(kernels.__file__).read_bytes() + Path(__file__).read_bytes())
@@ -50,16 +51,45 @@ class SparseDot(_KernelOp):
         return self._first_only(SparseDot(not self.transposed)(cotangents[0], *inputs[1:]), inputs)
 
 
-class IntegratedIntensity(_KernelOp):
-    """The expected number of events and its gradient, from one pass over the data."""
+class UnitLowerSolve(Op):
+    """Solves (I + N) y = x, given x, N's entries, and their rows and columns."""
 
-    __props__ = ()
+    __props__ = ("transposed",)
+
+    def __init__(self, transposed: bool = False) -> None:
+        self.transposed = transposed
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector()])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
+        outputs[0][0] = unit_lower_solve(*inputs, int(self.transposed))
+
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
+        return [shapes[0]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [True], [False]]
+
+    def pullback(self, inputs: Sequence[Any], outputs: Any, cotangents: Sequence[Any]) -> list[Any]:
+        by_x = UnitLowerSolve(not self.transposed)(cotangents[0], *inputs[1:])
+        rows, columns = inputs[2][int(self.transposed)], inputs[2][int(not self.transposed)]
+        return [by_x, -by_x[rows] * outputs[0][columns], DisconnectedType()()]
+
+
+class LikelihoodPart(_KernelOp):
+    """One of the likelihood's `PARTS` and its gradient, from one pass over the data."""
+
+    __props__ = ("part",)
+
+    def __init__(self, part: str) -> None:
+        self.part = part
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dscalar(), pt.dvector()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
-        total, outputs[1][0] = integrated_intensity(*inputs)
+        total, outputs[1][0] = PARTS[self.part].kernel(*inputs)
         outputs[0][0] = np.asarray(total)
 
     def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
@@ -81,7 +111,7 @@ class SparseMatrix(NamedTuple):
         return SparseDot(transposed)(x, *self)
 
 
-@register_funcify_and_cache_key(SparseDot)  # type: ignore[untyped-decorator]
+@register_funcify_and_cache_key(SparseDot)
 def _numba_sparse_dot(op: SparseDot, node: Apply, **kwargs: Any) -> tuple[Any, str]:
     transposed = int(op.transposed)
 
@@ -91,10 +121,22 @@ def _numba_sparse_dot(op: SparseDot, node: Apply, **kwargs: Any) -> tuple[Any, s
     return numba_njit(sparse_product), f"{_SOURCE_KEY.hexdigest()}_{transposed}"
 
 
-@register_funcify_and_cache_key(IntegratedIntensity)  # type: ignore[untyped-decorator]
-def _numba_integrated_intensity(op: Op, node: Apply, **kwargs: Any) -> tuple[Any, str]:
-    def expected_events(theta: Any, *arrays: Any) -> Any:
-        total, gradient = integrated_intensity(np.ascontiguousarray(theta), *arrays)
+@register_funcify_and_cache_key(UnitLowerSolve)
+def _numba_unit_lower_solve(op: UnitLowerSolve, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+    transposed = int(op.transposed)
+
+    def solve(x: Any, data: Any, index: Any) -> Any:
+        return unit_lower_solve(x, data, index, np.int64(transposed))
+
+    return numba_njit(solve), f"{_SOURCE_KEY.hexdigest()}_{transposed}"
+
+
+@register_funcify_and_cache_key(LikelihoodPart)
+def _numba_likelihood_part(op: LikelihoodPart, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+    kernel = PARTS[op.part].kernel
+
+    def part(theta: Any, *arrays: Any) -> Any:
+        total, gradient = kernel(np.ascontiguousarray(theta), *arrays)
         return np.array(total), gradient
 
-    return numba_njit(expected_events), _SOURCE_KEY.hexdigest()
+    return numba_njit(part), f"{_SOURCE_KEY.hexdigest()}_{op.part}"

@@ -1,5 +1,6 @@
 """The likelihood as a function of the parameters that enter it, and its maximum."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,20 +8,29 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from bayes_ms.design.model_design import Design
+from bayes_ms.errors import ModelError
 from bayes_ms.numerics.newton import Maximum, maximise
+
+REFINEMENTS = (1, 2, 4, 8, 16)
 
 
 class LinearModel:
-    """Theta is `matrix @ point`, where the point joins the variables named in `slices`."""
+    """Theta is `matrix @ point`, where the point joins the variables named in `slices`.
 
-    def __init__(self, design: Design) -> None:
-        self.design, self.parameters, self.likelihood = design, design.parameters, design.likelihood
+    Frailties are held at zero. `refinement` is that of the quadrature.
+    """
+
+    def __init__(self, design: Design, refinement: int = 1) -> None:
+        self.design, self.parameters, self.refinement = design, design.parameters, refinement
+        self.assembly = design.assemble(refinement)
+        self.likelihood, self.quadrature_error = self.assembly.likelihood, 0.0
         structure, labels = self.parameters.structure, self.parameters.labels
         parts = [part for name in structure.theta for part in self.parameters.parts(name)]
         ends = np.cumsum([0, *(len(labels[part]) for part in parts)]).tolist()
         self.slices = {part: slice(ends[i], ends[i + 1]) for i, part in enumerate(parts)}
         blocks = [self.parameters.maps[name] for name in structure.theta]
-        self.matrix = sparse.csr_array(sparse.block_diag(blocks))
+        frailties = sparse.csr_array((len(design.clusters.labels), 0))
+        self.matrix = sparse.csr_array(sparse.block_diag([*blocks, frailties]))
 
     def positions(self, *kinds: str) -> np.ndarray:
         """Where the variables of these kinds lie in the point."""
@@ -29,12 +39,20 @@ class LinearModel:
         return np.flatnonzero(np.repeat([kind[name] in kinds for name in self.slices], sizes))
 
     @cached_property
+    def baseline_exposure(self) -> np.ndarray:
+        """Each of the baselines' basis functions, integrated over the time at risk."""
+        zeros, exposure = np.zeros(self.design.n_theta), self.assembly.exposure
+        return exposure.value_and_gradient(zeros)[1] if exposure else zeros
+
+    @cached_property
     def start(self) -> np.ndarray:
         """The point with no covariate effects that is nearest to the crude rates."""
-        pieces = self.design.pieces
-        seen = np.flatnonzero(pieces["exposure"] > 0)
-        events = pieces["events"].to_numpy()[seen] + 0.5
-        crude = np.log(events / pieces["exposure"].to_numpy()[seen])
+        levels = np.flatnonzero(self.design.layout.levels.any(axis=0))
+        seen = levels[self.baseline_exposure[levels] > 0]
+        if not len(seen):
+            return np.zeros(self.matrix.shape[1])
+        events = self.assembly.baseline_events[seen] + 0.5
+        crude = np.log(events / self.baseline_exposure[seen])
         weights = sparse.diags_array(np.sqrt(events))
         return np.asarray(lsqr(weights @ self.matrix[seen], weights @ crude)[0])
 
@@ -42,8 +60,8 @@ class LinearModel:
         value, gradient = self.likelihood.value_and_gradient(self.matrix @ point)
         return value, self.matrix.T @ gradient
 
-    def information(self, point: np.ndarray) -> np.ndarray:
-        by_theta = self.likelihood.information(self.matrix @ point)
+    def information(self, point: np.ndarray, *, bound: bool = False) -> np.ndarray:
+        by_theta = self.likelihood.information(self.matrix @ point, bound=bound)
         return np.asarray((self.matrix.T @ by_theta @ self.matrix).toarray())
 
     def maximum(self, free: np.ndarray | None = None, held_at: np.ndarray | None = None) -> Maximum:
@@ -56,8 +74,38 @@ class LinearModel:
             value, gradient = self.value_and_gradient(point)
             return value, gradient[free]
 
-        def information(values: np.ndarray) -> np.ndarray:
+        def information(values: np.ndarray, bound: bool = False) -> np.ndarray:
             point[free] = values
-            return self.information(point)[np.ix_(free, free)]
+            return self.information(point, bound=bound)[np.ix_(free, free)]
 
-        return maximise(function, information, point[free])
+        bound = None if self.likelihood.concave else lambda values: information(values, True)
+        return maximise(function, information, point[free], bound)
+
+
+def refined[T](
+    design: Design, solve: Callable[[LinearModel], tuple[np.ndarray, T]], tolerance: float
+) -> tuple[LinearModel, T]:
+    """Solve with the coarsest quadrature that halving its cells leaves as it is, at the solution.
+
+    The error is in log-likelihood, or in standard errors of the solution if that is more.
+    """
+    model = LinearModel(design)
+    transitions = [own for own in design.layout.transitions if not own.cox]
+    if all(own.is_stepwise(clock) for own in transitions for clock in own.shapes):
+        return model, solve(model)[1]
+    for refinement in REFINEMENTS[1:]:
+        point, solution = solve(model)
+        finer = LinearModel(design, refinement)
+        (value, slopes), (better, better_slopes) = (
+            m.value_and_gradient(point) for m in (model, finer)
+        )
+        stiffness = np.sqrt(1 + np.abs(np.diag(finer.information(point, bound=True))))
+        error = max(abs(better - value), np.max(np.abs(better_slopes - slopes) / stiffness))
+        if error < tolerance:
+            model.quadrature_error = float(error)
+            return model, solution
+        model = finer
+    raise ModelError(
+        "A time function is too steep to integrate accurately, as when few events support a part "
+        "of it. Use fewer knots, keep its smoothing with fit(), or use Piecewise."
+    )

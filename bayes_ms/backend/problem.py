@@ -4,28 +4,34 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_ms.backend.geometry import Geometry, sampler_order
-from bayes_ms.backend.optimise import LinearModel
+from bayes_ms.backend.geometry import Geometry, Peak, sampler_order
+from bayes_ms.backend.optimise import LinearModel, refined
 from bayes_ms.design.model_design import Design
-from bayes_ms.numerics.sparse import pack
+from bayes_ms.errors import ModelError
+from bayes_ms.numerics.sparse import pack, widened
 
-LIKELIHOOD_ARRAYS = (
-    "linear.entries",
-    "linear.data",
-    "mixing.entries",
-    "mixing.data",
-    "panels",
-    "values",
-)
+QUADRATURE_TOLERANCE = 1e-3
+LIKELIHOOD = "likelihood"  # the prefix of the arrays of its parts
 
 
 class Problem:
     def __init__(self, design: Design) -> None:
-        self.design, self.linear = design, LinearModel(design)
+        if not design.parameters.structure.variables:
+            raise ModelError(
+                "A Cox baseline with no effects leaves nothing to sample. Add an effect, or use "
+                "mle() or a Piecewise baseline."
+            )
+        self.design = design
+
+        def solve(model: LinearModel) -> tuple[np.ndarray, Peak]:
+            peak = Peak.of(model)
+            return peak.mode, peak
+
+        self.linear, self.peak = refined(design, solve, QUADRATURE_TOLERANCE)
 
     @cached_property
     def geometry(self) -> Geometry:
-        return Geometry.of(self.linear)
+        return Geometry.of(self.linear, self.peak)
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -36,13 +42,21 @@ class Problem:
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        parameters, likelihood = self.design.parameters, self.design.likelihood
+        design, likelihood = self.design, self.linear.likelihood
+        parameters, layout = design.parameters, design.layout
         arrays = parameters.arguments | self.geometry.arrays
-        for name, matrix in (parameters.maps | self.geometry.maps).items():
+        levels = {"levels": widened(layout.levels, design.n_theta)}
+        for name, matrix in (parameters.maps | self.geometry.maps | levels).items():
             arrays[f"{name}.entries"], arrays[f"{name}.data"] = pack(matrix)
-        arrays |= dict(zip(LIKELIHOOD_ARRAYS, likelihood.arrays, strict=True))
+        for part in likelihood.parts.values():
+            for i, (name, array) in enumerate(part.arrays.items()):
+                arrays[f"{LIKELIHOOD}.{part.name}.{i}.{name}"] = array
         arrays["event_sums"] = likelihood.event_sums
-        arrays["events"] = self.design.pieces["events"].to_numpy(np.int64)
+        events = np.bincount(
+            self.linear.assembly.event_transitions, minlength=len(layout.transitions)
+        )
+        arrays["events"] = events.astype(np.int64)
+        arrays["cox_events"] = events * np.array([float(bool(t.cox)) for t in layout.transitions])
         sizes = np.array(list(self.sizes.values()), dtype=np.int64)
         n_plain = sum(variable.kind == "plain" for variable in parameters.structure.variables)
         arrays["plain.sizes"] = sizes[:n_plain]

@@ -1,23 +1,26 @@
 """States the model in PyMC."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from bayes_ms.backend.ops import IntegratedIntensity, SparseMatrix
-from bayes_ms.backend.problem import LIKELIHOOD_ARRAYS, Problem
-from bayes_ms.backend.transforms import Standardised
+from bayes_ms.backend.ops import LikelihoodPart, SparseMatrix
+from bayes_ms.backend.problem import LIKELIHOOD, Problem
+from bayes_ms.backend.transforms import Standardised, StandardisedFrailties
+from bayes_ms.design.frailties import PARTIAL, SD, STANDARD, frailties_of, root_of
+from bayes_ms.design.model_design import OBSERVED
 from bayes_ms.design.parameters import Structure, Variable
+from bayes_ms.numerics.likelihood import PARTS
 
-OBSERVED = "events"
 _MOST_EVENTS = 1e15  # Poisson draws overflow beyond this, and wide priors can ask for more
 
 
 class ModelBuilder:
-    """Adds a structure's variables to the current PyMC model. `array` gives each input by name.
+    """Adds a structure's variables to the current PyMC model. `arrays` has its inputs.
 
     With `for_sampler`, the model is for `density.py`, which applies the transforms itself. They
     can then read any scale, where PyMC shows a transform only its own variable's parameters.
@@ -26,43 +29,59 @@ class ModelBuilder:
     def __init__(
         self,
         structure: Structure,
-        array: Callable[[str], Any],
+        arrays: Mapping[str, Any],
         dims: Mapping[str, str],
         *,
         for_sampler: bool,
     ) -> None:
-        self.structure, self.array, self.dims, self.for_sampler = (
-            structure,
-            array,
-            dims,
-            for_sampler,
-        )
+        self.structure, self.arrays, self.dims = structure, arrays, dims
+        self.for_sampler = for_sampler
         self.model = pm.modelcontext(None)
         self._variables = {variable.name: variable for variable in structure.variables}
 
     def build(self) -> None:
         for variable in self.structure.variables:
             self._add(variable)
-        theta = pt.concatenate([self._quantity(name) for name in self.structure.theta])
-        arrays = [self.array(name) for name in LIKELIHOOD_ARRAYS]
-        total, slopes = IntegratedIntensity()(theta, *arrays)  # type: ignore[misc]
-        events = self.array("events")
-        # For a log rate, the slope of the integrated intensity is the expected count in its piece.
-        expected = pt.minimum(slopes[: events.shape[0]], _MOST_EVENTS)
+        theta_parts = [self._quantity(name) for name in self.structure.theta]
+        if STANDARD in self._variables:
+            frailties = frailties_of(self._frailty_root, self.model[STANDARD], self.dot)
+            theta_parts.append(
+                pm.Deterministic("frailty", frailties, dims=self.dims.get("frailty"))
+            )
+        theta = pt.concatenate(theta_parts)
+        log_likelihood, expected = (
+            (self.arrays["event_sums"] * theta).sum(),
+            self.arrays["cox_events"],
+        )
+        for part in PARTS:
+            if names := sorted(n for n in self.arrays if n.startswith(f"{LIKELIHOOD}.{part}.")):
+                value, slopes = LikelihoodPart(part)(theta, *(self.arrays[name] for name in names))
+                log_likelihood -= value
+                if part == "exposure":
+                    # Its slope in a whole log baseline is that transition's expected count.
+                    expected += self.dot("levels", slopes)
         pm.CustomDist(
             OBSERVED,
-            expected,
-            (self.array("event_sums") * theta).sum() - total,
+            pt.clip(expected, 0, _MOST_EVENTS),
+            log_likelihood,
             dist=lambda expected, log_likelihood, size: pm.Poisson.dist(expected),
             logp=lambda value, expected, log_likelihood: log_likelihood,
             signature="(n),()->(n)",
             dtype="int64",
-            observed=events,
-            dims=self.dims.get("log_baseline"),
+            observed=self.arrays["events"],
+            dims=self.dims.get(OBSERVED),
         )
 
     def matrix(self, name: str) -> SparseMatrix:
-        return SparseMatrix(self.array(f"{name}.entries"), self.array(f"{name}.data"))
+        return SparseMatrix(self.arrays[f"{name}.entries"], self.arrays[f"{name}.data"])
+
+    def dot(self, name: str, x: Any) -> Any:
+        return self.matrix(name).dot(x)
+
+    @cached_property
+    def _frailty_root(self) -> Any:
+        partial = self._quantity(PARTIAL) if PARTIAL in self._variables else None
+        return root_of(self._quantity(SD), partial, self.dot, pt)
 
     def _quantity(self, name: str) -> Any:
         if name not in self.model.named_vars:
@@ -80,22 +99,27 @@ class ModelBuilder:
         return self.matrix(f"{variable.name}.{argument}").dot(source)
 
     def _add(self, variable: Variable) -> None:
-        arguments = {a: self.array(f"{variable.name}.{a}") for a in variable.arguments}
+        arguments = {a: self.arrays[f"{variable.name}.{a}"] for a in variable.arguments}
         arguments |= {a: self._input(variable, a) for a, _ in variable.inputs}
         if variable.kind == "horseshoe":
             unbounded = arguments["overall"] * arguments["local"]
             arguments = dict(sigma=unbounded / pt.sqrt(1 + pt.sqr(unbounded) / arguments["slab"]))
-        if not (variable.is_bounded or self.for_sampler):
+        if not (variable.is_bounded or self.for_sampler or variable.kind == "frailty"):
             arguments["default_transform"] = self.transform(variable)
         getattr(pm, variable.family)(variable.name, **arguments, dims=self.dims.get(variable.name))
 
     def transform(self, variable: Variable) -> Standardised:
         name, options = variable.name, dict[str, Any]()
+        if variable.kind == "frailty":
+            below = self.arrays.get("frailty.below")
+            return StandardisedFrailties(
+                *self._evidence(variable), self._frailty_root, self.dot, below
+            )
         if not variable.inputs:
-            options["prior"] = self.array(f"{name}.prior_mean"), self.array(f"{name}.prior_sd")
+            options["prior"] = self.arrays[f"{name}.prior_mean"], self.arrays[f"{name}.prior_sd"]
         if variable.kind == "walk":
             options["rotation"] = self.matrix(f"{name}.rotation")
-            options["multiple"] = self.array(f"{name}.multiple")
+            options["multiple"] = self.arrays[f"{name}.multiple"]
         return Standardised(*self._evidence(variable), **options)
 
     def _evidence(self, variable: Variable) -> tuple[Any, Any]:
@@ -105,12 +129,12 @@ class ModelBuilder:
             (v for v in self.structure.variables if dict(v.inputs).get("mu") in wholes), None
         )
         if child is None:
-            return self.array(f"{variable.name}.precision"), self.array(f"{variable.name}.shift")
+            return self.arrays[f"{variable.name}.precision"], self.arrays[f"{variable.name}.shift"]
         precision, shift = self._evidence(child)
         if self.for_sampler:
             sigma = self._input(child, "sigma")
         else:
-            sigma = self.array(f"{child.name}.typical_sigma")
+            sigma = self.arrays[f"{child.name}.typical_sigma"]
         kept, children = (
             1 / (1 + precision * pt.sqr(sigma)),
             self.matrix(f"{variable.name}.children"),
@@ -122,13 +146,14 @@ def build_pymc_model(problem: Problem) -> pm.Model:
     """The model that users get, with labelled dimensions and its priors' values in plain sight."""
     parameters = problem.design.parameters
 
-    def array(name: str) -> Any:
+    arrays = {
         # Numba would copy a constant as large as the data into the compiled code.
-        if name in LIKELIHOOD_ARRAYS:
-            return pytensor.shared(problem.arrays[name], borrow=True)
-        return pt.constant(problem.arrays[name])
-
-    dims, coords = parameters.dims_and_coords()
+        name: pytensor.shared(array, borrow=True)
+        if name.startswith(LIKELIHOOD)
+        else pt.constant(array)
+        for name, array in problem.arrays.items()
+    }
+    dims, coords = problem.design.dims_and_coords()
     with pm.Model(coords=coords, model=None) as model:
-        ModelBuilder(parameters.structure, array, dims, for_sampler=False).build()
+        ModelBuilder(parameters.structure, arrays, dims, for_sampler=False).build()
     return model

@@ -31,7 +31,7 @@ class Sampler:
     def sample(
         self, settings: Settings, report: Callable[[int, int], None]
     ) -> tuple[dict[str, np.ndarray], xr.Dataset]:
-        """Each variable's draws, and the sampler's statistics. `report` hears of draws and divergences."""
+        """Each variable's draws, and statistics. `report` hears of draws and divergences."""
 
         def progress(chains: list[Any]) -> None:
             report(sum(c.finished_draws for c in chains), sum(c.divergences for c in chains))

@@ -5,10 +5,11 @@ from typing import Any
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from bayes_ms.backend.ops import SparseMatrix
+from bayes_ms.backend.ops import SparseMatrix, UnitLowerSolve
+from bayes_ms.design.frailties import Dot
 
 
-class Standardised(Transform):  # type: ignore[misc]
+class Standardised(Transform):
     """Measures a variable from its approximate posterior mean, in posterior standard deviations.
 
     The likelihood is approximated by exp(shift * x - precision * x^2 / 2), and combined with the
@@ -52,3 +53,23 @@ class Standardised(Transform):  # type: ignore[misc]
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         log_slopes = pt.log(self.multiple * self._mean_and_sd(inputs)[1])
         return pt.broadcast_to(log_slopes, value.shape).sum(axis=-1)
+
+
+class StandardisedFrailties(Standardised):
+    """The same for z, where the approximation is of the frailties L @ z.
+
+    Within a cluster, each z is standardised given those before it. `below` has the rows and
+    columns of L's entries below the diagonal, if there are any.
+    """
+
+    def __init__(self, precision: Any, shift: Any, root: Any, dot: Dot, below: Any | None) -> None:
+        diagonal = dot("frailty.diagonal", root)
+        super().__init__(precision * pt.sqr(diagonal), shift * diagonal, prior=(0, 1))
+        self.below = below
+        if below is not None:
+            pull = precision * diagonal / (1 + self.precision)
+            self.coupling = dot("frailty.below.row", pull) * dot("frailty.below.root", root)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        alone = super().backward(value, *inputs)
+        return alone if self.below is None else UnitLowerSolve()(alone, self.coupling, self.below)

@@ -10,8 +10,10 @@ EVENTS_PER_PIECE = 5
 LONG_TAIL = 0.25  # a last piece with more than this share of the exposure is divided further
 
 
-def choose_cuts(readings: Readings, is_event: np.ndarray, pieces: int | None) -> np.ndarray:
-    """Distinct cuts at quantiles of the event times, such that each piece has events and exposure."""
+def choose_cuts(
+    readings: Readings, is_event: np.ndarray, pieces: int | None, most: int = MOST_PIECES
+) -> np.ndarray:
+    """Distinct cuts at quantiles of the event times. Each piece has events and exposure."""
     times = np.sort(readings.stop[is_event])
     if not len(times):
         return np.empty(0)
@@ -19,7 +21,9 @@ def choose_cuts(readings: Readings, is_event: np.ndarray, pieces: int | None) ->
     def exposure(cuts: np.ndarray) -> np.ndarray:
         return Crossings.of(readings.start, readings.stop, cuts, readings.tolerance).exposure()[0]
 
-    n_pieces = int(pieces or np.clip(len(times) // EVENTS_PER_PIECE, 1, MOST_PIECES))
+    n_pieces = int(
+        pieces or np.clip(len(times) * most // (EVENTS_PER_PIECE * MOST_PIECES), 1, most)
+    )
     cuts = np.unique(times[(np.arange(1, n_pieces) * len(times) - 1) // n_pieces])
     # Where events come early and follow-up is long, one last piece would smear them over it all.
     while pieces is None and len(cuts):

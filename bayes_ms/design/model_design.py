@@ -1,120 +1,108 @@
-"""A whole model on particular data. Theta is the log baseline rates, then the coefficients."""
+"""A whole model on particular data. Theta is the layout's, followed by any frailties."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from bayes_ms.data.histories import Histories
-from bayes_ms.design.baselines import Baselines, Curve, design_baselines
-from bayes_ms.design.effects import EffectDesign, distinct_rows
-from bayes_ms.design.parameters import ParameterList
-from bayes_ms.errors import ModelError, unknown
-from bayes_ms.spec.effects import Effect
+from bayes_ms.design.baseline_defaults import state_baselines
+from bayes_ms.design.curves import Curve, distinct_rows
+from bayes_ms.design.effect_defaults import EffectRows
+from bayes_ms.design.factors import Baselines
+from bayes_ms.design.frailties import STANDARD, Clusters, frailties_of, state_frailty
+from bayes_ms.design.layout import Layout
+from bayes_ms.spec.effects import Effect, Frailty
 
 if TYPE_CHECKING:
-    from bayes_ms.numerics.likelihood import Likelihood
+    from bayes_ms.design.assembly import Assembly
+
+OBSERVED = "events"
+DIMS = {
+    OBSERVED: "transition",
+    "coefficient": "effect",
+    "log_baseline": "piece",
+    "baseline_step": "step",
+    "frailty": "cluster",
+    STANDARD: "cluster",
+}
+
+type Offsets = Callable[[int, np.ndarray], list[np.ndarray]]
 
 
 class Design:
-    def __init__(self, data: Histories, effects: Sequence[Effect], baseline: Baselines) -> None:
+    def __init__(
+        self, data: Histories, effects: Sequence[Effect | Frailty], baseline: Baselines
+    ) -> None:
         self.data = data
-        self.baselines = design_baselines(baseline, data)
-        self.effects = [EffectDesign.of(effect, data) for effect in effects]
-        self._check_overlap()
-        parameters = ParameterList()
-        for design in self.baselines:
-            design.declare(parameters)
-        for effect in self.effects:
-            effect.declare(parameters, data)
-        self.parameters = parameters.finish()
-        self.n_rates = len(self.parameters.labels["log_baseline"])
-        self.n_coefficients = sum(len(effect.index) for effect in self.effects)
-
-    @property
-    def curves(self) -> list[Curve]:
-        return [curve for baseline in self.baselines for curve in baseline.curves]
-
-    @cached_property
-    def likelihood(self) -> "Likelihood":
-        from bayes_ms.design.panels import Panels  # brings in Numba
-
-        panels = Panels(self.n_rates, self.n_coefficients)
-        for curve in self.curves:
-            acting, coefficients = self.acting_on(curve.transition)
-            patterns = [effect.pattern[curve.positions] for effect in acting]
-            pattern, first = distinct_rows(patterns or [np.zeros(len(curve.positions), dtype=int)])
-            blocks = [e.matrix[p[first]] for e, p in zip(acting, patterns, strict=True)]
-            panels.add(
-                curve, np.hstack([np.empty((len(first), 0)), *blocks]), pattern, coefficients
-            )
-        return panels.likelihood()
-
-    def acting_on(self, transition: int) -> tuple[list[EffectDesign], np.ndarray]:
-        """The effects on a transition, and the positions of their coefficients among all."""
-        acting, positions, offset = [], [np.empty(0, dtype=int)], 0
-        for effect in self.effects:
-            if (own := effect.coefficients_on(transition)) is not None:
-                acting.append(effect)
-                positions.append(offset + own)
-            offset += len(effect.index)
-        return acting, np.concatenate(positions)
-
-    def check_columns(self, at: Mapping[str, Any]) -> None:
-        used = dict.fromkeys(name for e in self.effects for name in e.coding.formula.columns)
-        for name in at.keys() - used.keys():
-            raise ModelError(unknown("covariate in this model", name, used))
-
-    def log_ratios(self, at: Mapping[str, Any]) -> np.ndarray:
-        """Weights on theta that give each transition's log ratio between `at` and the reference."""
-        self.check_columns(at)
-        rows = {effect: effect.coding.profile(at) for effect in self.effects}
-        weights = np.zeros((len(self.data.graph.transitions), self.n_rates + self.n_coefficients))
-        for k, row in enumerate(weights):
-            acting, coefficients = self.acting_on(k)
-            row[self.n_rates + coefficients] = np.concatenate([[], *(rows[e] for e in acting)])
-        return weights
-
-    @cached_property
-    def pieces(self) -> pd.DataFrame:
-        """One row for each log baseline rate in theta."""
-        return pd.concat(
-            [
-                pd.DataFrame(
-                    dict(
-                        transition=self.data.graph.transitions[curve.transition],
-                        stratum=curve.stratum or "",
-                        piece=baseline.piece_labels,
-                        clock=baseline.spec.clock,
-                        start=baseline.edges[:-1],
-                        stop=baseline.edges[1:],
-                        events=curve.events,
-                        exposure=curve.exposure,
-                    )
-                )
-                for baseline in self.baselines
-                for curve in baseline.curves
-            ],
-            ignore_index=True,
+        stated_baseline = state_baselines(baseline, data)
+        rows = [EffectRows.of(effect, data) for effect in effects if isinstance(effect, Effect)]
+        frailties = [state_frailty(e, data.graph) for e in effects if isinstance(e, Frailty)]
+        self.layout = Layout(
+            data.graph, [*(own.effect for own in rows), *frailties], stated_baseline
         )
+        self.rows = dict(zip(self.layout.effects, rows, strict=True))
+        self.clusters = Clusters(self.layout.frailties, data, self.layout.n_theta)
+        self.n_theta = self.layout.n_theta + len(self.clusters.labels)
+        self.parameters = self.layout.parameters
+        if frailties:
+            self.parameters = self.clusters.added_to(self.parameters)
 
-    def _check_overlap(self) -> None:
-        """Each hazard ratio must be the whole effect of its term, under a label of its own."""
-        seen: set[tuple[str, int | str]] = set()
-        for effect in self.effects:
-            for term in effect.coding.labels:
-                for group in effect.groups:
-                    for k in group.transitions:
-                        if (term, k) in seen:
-                            raise ModelError(
-                                f"The term {term!r} acts twice on {self.data.graph.transitions[k]}. "
-                                "Keep it in one effect, or keep the effects apart with on=."
-                            )
-                    if (term, group.label) in seen:
-                        raise ModelError(
-                            f"The term {term!r} has two coefficients labelled {group.label!r}. "
-                            "Name the groups with a dict in by=."
-                        )
-                    seen |= {(term, key) for key in (*group.transitions, group.label)}
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return list(self.curves_with(self.clusters.offsets))
+
+    def assemble(self, refinement: int = 1) -> "Assembly":
+        from bayes_ms.design.assembly import Assembly  # brings in Numba
+
+        return Assembly(self.curves, self.data, self.n_theta, refinement)
+
+    def curves_with(self, offsets: Offsets) -> Iterator[Curve]:
+        """`offsets` gives, for a transition and intervals, elements of theta that they add."""
+        data = self.data
+        start, stop, destination = (
+            data.rows[c].to_numpy() for c in ("start", "stop", "destination")
+        )
+        for k, transition in enumerate(self.layout.transitions):
+            at_risk, column = data.at_risk([k]), transition.stratification[0]
+            strata = transition.strata(
+                data.values([column] if column else [], at_risk, [column or ""])
+            )
+            acting = [self.rows[effect] for effect, _ in transition.effects]
+            for stratum in np.flatnonzero(np.bincount(strata)):
+                positions = at_risk[strata == stratum]
+                patterns = [rows.pattern[positions] for rows in acting]
+                own_offsets = np.array(offsets(k, positions), dtype=int).reshape(-1, len(positions))
+                pattern, first = distinct_rows([*patterns, *own_offsets] or [positions * 0])
+                blocks = [rows.matrix[p[first]] for rows, p in zip(acting, patterns, strict=True)]
+                yield Curve(
+                    transition,
+                    int(stratum),
+                    positions,
+                    destination[positions] == data.graph.destination[k],
+                    (stop - start)[positions],
+                    {
+                        clock: data.readings(clock, positions)
+                        for clock in transition.shapes or ["time"]
+                    },
+                    np.hstack([np.empty((len(first), 0)), *blocks]),
+                    own_offsets.T[first],
+                    pattern,
+                )
+
+    def dims_and_coords(self) -> tuple[dict[str, str], dict[str, list[str]]]:
+        """The one labelled dimension of each variable, each quantity and the observed counts."""
+        labels = self.parameters.labels | {OBSERVED: list(self.data.graph.transitions)}
+        dims = {name: DIMS.get(name, f"{name}_dim") for name in labels}
+        return dims, {dims[name]: own for name, own in labels.items()}
+
+    def quantities(self, draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """What follows from the variables' draws, which are (draws, size) each."""
+        values = self.parameters.evaluate(draws)
+        if self.clusters.labels:
+            root, maps = self.layout.frailties.root(values), self.parameters.maps
+            values["frailty"] = frailties_of(
+                root, draws[STANDARD], lambda name, x: x @ maps[name].T
+            )
+        return values

@@ -1,86 +1,70 @@
-"""Lays intervals out as the panels that the likelihood reads, never splitting one at a cut."""
+"""Collects the panels that the compiled kernels read; see `likelihood.PanelPart`."""
+
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayes_ms import limits
-from bayes_ms.design.baselines import Curve
-from bayes_ms.numerics.likelihood import Likelihood
-from bayes_ms.numerics.sparse import Entries, selection
-
-EXP_COST = 6  # an exponential costs about as much as this many columns
+from bayes_ms.design.curves import Curve, distinct_rows
+from bayes_ms.numerics.kernels import FIRST_X
+from bayes_ms.numerics.sparse import Band, Matrix, stacked, summed, widened
 
 
 class Panels:
-    """Collects curves. Theta starts with their log rates, in the order in which they are added."""
+    def __init__(self, n_theta: int) -> None:
+        self.n_theta = n_theta
+        self._linear: list[Matrix] = []
+        self._table: list[tuple[int, ...]] = []
+        self._values, self._tags = [np.empty(0)], [np.empty(0, dtype=np.int64)]
+        self._n_linear = self._n_values = self._n_tags = 0
 
-    def __init__(self, n_rates: int, n_coefficients: int) -> None:
-        self.event_sums = np.zeros(n_rates + n_coefficients)
-        self._n_nodes = n_rates
-        self._linear = list(range(n_rates))
-        self._mixing, self._panels = Entries(), list[tuple[int, ...]]()
-        self._values = [np.empty(0)]
-        self._next_node = self._next_rate = self._next_value = 0
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def linear(self, matrix: Matrix) -> int:
+        """Make these functions of theta available to panels, and give the position of the first."""
+        self._linear.append(widened(matrix, self.n_theta))
+        self._n_linear += matrix.shape[0]
+        return int(self._n_linear - matrix.shape[0])
+
+    def tags(self, curve: Curve) -> np.ndarray | None:
+        """For each pattern, the position of the sum of its offsets; None if there are none."""
+        if not curve.offsets.size:
+            return None
+        numbers, first = distinct_rows(list(curve.offsets.T))
+        band = Band(curve.offsets[first], np.ones(curve.offsets[first].shape))
+        return self.linear(summed([band], len(first), self.n_theta)) + numbers
 
     def add(
-        self, curve: Curve, x: np.ndarray, pattern: np.ndarray, coefficients: np.ndarray
-    ) -> None:
-        """Add a curve whose intervals have the covariates `x[pattern]`."""
-        crossings = curve.crossings
-        n_pieces, (n_patterns, n_x) = len(crossings.widths), x.shape
-        nodes = self._next_node + np.arange(n_pieces)
-        self._next_node += n_pieces
-        self.event_sums[nodes] += curve.events
-        self.event_sums[self._n_nodes + coefficients] += x[pattern[curve.is_event]].sum(axis=0)
-        first_x = len(self._linear)
-        self._linear += (self._n_nodes + coefficients).tolist()
-        per_time = 1 / curve.clock_rate
-
-        if n_patterns * (n_x + n_pieces + EXP_COST) <= len(pattern) * (n_x + 3 + EXP_COST):
-            exposure = crossings.exposure(pattern, n_patterns)
-            self._panel(x, first_x, exposure.T, nodes, per_time * np.eye(n_pieces))
-            return
-        # Intervals with the same first and last piece differ only in the time that they spend there.
-        route = crossings.first * n_pieces + crossings.last
-        for key, rows in pd.Series(route).groupby(route).indices.items():
-            first, last = divmod(int(key), n_pieces)  # type: ignore[call-overload]
-            weights = np.zeros((3, last - first + 1))
-            weights[0, 0] = weights[1, -1] = 1
-            weights[2, 1:-1] = crossings.widths[first + 1 : last]
-            used = min(last - first + 1, 3)
-            exposure = np.array([crossings.head[rows], crossings.tail[rows], np.ones(len(rows))])
-            self._panel(
-                x[pattern[rows]],
-                first_x,
-                exposure[:used],
-                nodes[first : last + 1],
-                per_time * weights[:used],
-            )
-
-    def _panel(
         self,
         x: np.ndarray,
         first_x: int,
-        exposure: np.ndarray,
-        nodes: np.ndarray,
-        weights: np.ndarray,
+        tags: np.ndarray | None,
+        columns: np.ndarray,
+        first_own: int,
+        n_own: int,
     ) -> None:
-        if not len(x):
-            return
-        self._panels.append(
-            (self._next_value, len(x), first_x, x.shape[1], self._next_rate, len(exposure))
+        first_tag = -1 if tags is None else self._n_tags
+        self._table.append(
+            (self._n_values, len(x), first_x, x.shape[1], first_own, n_own, first_tag)
         )
-        self._mixing.add(self._next_rate + np.arange(len(exposure)), nodes, weights)
-        self._values += [x.T.ravel(), exposure.ravel()]
-        self._next_value += x.size + exposure.size
-        self._next_rate += len(exposure)
-        limits.check_memory("The design", self._next_value, "Use fewer covariate columns.")
+        self._values += [x.T.ravel(), columns.ravel()]
+        self._n_values += x.size + columns.size
+        if tags is not None:
+            self._tags.append(tags)
+            self._n_tags += len(tags)
+        remedy = "Use fewer covariate columns, knots or effects that vary smoothly."
+        limits.check_memory("The design", self._n_values, remedy)
 
-    def likelihood(self) -> Likelihood:
-        return Likelihood(
-            self.event_sums,
-            selection(self._linear, len(self.event_sums)),
-            self._mixing.matrix(self._next_rate, self._n_nodes),
-            np.array(self._panels, dtype=np.int64).reshape(-1, 6),
-            np.concatenate(self._values),
+    def fields(self, ahead: list[Matrix]) -> dict[str, Any]:
+        """The fields of a `PanelPart`, whose linear map starts with the matrices `ahead`."""
+        shift = sum(matrix.shape[0] for matrix in ahead)
+        table = np.array(self._table, dtype=np.int64).reshape(-1, 7)
+        table[:, FIRST_X] += shift
+        ahead = [widened(matrix, self.n_theta) for matrix in ahead]
+        return dict(
+            linear=stacked(ahead + self._linear, self.n_theta),
+            panels=table,
+            values=np.concatenate(self._values),
+            tags=np.concatenate(self._tags) + shift,
         )

@@ -19,9 +19,8 @@ from bayes_ms.numerics.sparse import Entries, Matrix, selection
 from bayes_ms.spec.families import FAMILIES
 from bayes_ms.spec.priors import Prior
 
-type Kind = Literal["plain", "bounded", "scale", "common", "walk", "nested", "horseshoe"]
+type Kind = Literal["plain", "bounded", "scale", "common", "walk", "nested", "horseshoe", "frailty"]
 
-DIMS = {"coefficient": "effect", "log_baseline": "piece", "baseline_step": "step"}
 HORSESHOE_SCALES = ("horseshoe_global", "horseshoe_local", "horseshoe_slab")
 
 
@@ -29,9 +28,10 @@ class Variable(NamedTuple):
     """One vector-valued random variable.
 
     Its kind is "plain" or "bounded" if it has a stated prior and enters theta, "scale" for a
-    standard deviation, "common" for the top of a hierarchy, and otherwise one of the three normal
-    distributions whose parameters are other variables. `inputs` pairs each such parameter with the
-    quantity that it is a linear map of. With `logged`, it is a rate, and its log enters theta.
+    standard deviation, "common" for the top of a hierarchy, "frailty" for the standard normal
+    behind frailties, and otherwise one of three normal distributions whose parameters are other
+    variables. `inputs` pairs each such parameter with the quantity that it is a linear map of.
+    With `logged`, it is a rate, and its log enters theta.
     """
 
     name: str
@@ -86,11 +86,6 @@ class Parameters:
     def parts(self, quantity: str) -> tuple[str, ...]:
         return next(q.parts for q in self.structure.quantities if q.name == quantity)
 
-    def dims_and_coords(self) -> tuple[dict[str, str], dict[str, list[str]]]:
-        """Every variable and quantity has one labelled dimension of its own."""
-        dims = {name: DIMS.get(name, f"{name}_dim") for name in self.labels}
-        return dims, {dims[name]: labels for name, labels in self.labels.items()}
-
     def evaluate(self, draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The quantities, from each variable's values along the last axis."""
         logged = {v.name for v in self.structure.variables if v.logged}
@@ -110,6 +105,8 @@ class ParameterList:
     def __init__(self) -> None:
         self.elements: list[Element] = []
         self._outputs: dict[str, tuple[list[str], Entries]] = {}
+        self._exposed: dict[str, None] = {}
+        self.n_outputs = 0
 
     def add(self, element: Element) -> int:
         self.elements.append(element)
@@ -121,7 +118,9 @@ class ParameterList:
         free = logged or prior.support == (-np.inf, np.inf)
         return self.add(Element(role, label, "plain" if free else "bounded", prior, logged=logged))
 
-    def scale(self, role: str, label: str, prior: Prior) -> int:
+    def scale(self, role: str, label: str, prior: Prior, *, exposed: bool = False) -> int:
+        """With `exposed`, the elements of this role are a quantity, whatever reads them."""
+        self._exposed |= {role: None} if exposed else {}
         if prior.support[0] < 0:
             raise ModelError(
                 f"A standard deviation ({role}: {label}) cannot have the prior {prior}, which "
@@ -131,11 +130,13 @@ class ParameterList:
 
     def output(
         self, quantity: str, labels: Sequence[str], elements: Sequence[int], weights: ArrayLike
-    ) -> None:
-        """Append to theta: `weights @ elements`, under a quantity's name."""
+    ) -> int:
+        """Append `weights @ elements` to theta, under a quantity's name, and say where it starts."""
         known, entries = self._outputs.setdefault(quantity, ([], Entries()))
         entries.add(len(known) + np.arange(len(labels)), elements, weights)
         known.extend(labels)
+        self.n_outputs += len(labels)
+        return self.n_outputs - len(labels)
 
     def finish(self) -> Parameters:
         n = len(self.elements)
@@ -148,11 +149,10 @@ class ParameterList:
         }
         theta = tuple(outputs)
         # Whatever a hierarchical prior reads is a quantity too: the elements of one role.
-        for element in self.elements:
-            for source, _ in element.inputs.values():
-                if (role := self.elements[source].role) not in outputs:
-                    own = by_role[role]
-                    outputs[role] = ([self.elements[i].label for i in own], selection(own, n))
+        read = [self.elements[i].role for e in self.elements for i, _ in e.inputs.values()]
+        for role in dict.fromkeys([*read, *self._exposed]):
+            own = by_role[role]
+            outputs[role] = ([self.elements[i].label for i in own], selection(own, n))
 
         members = self._gather(outputs)
         labels = {v.name: [self.elements[i].label for i in own] for v, own in members.items()}
@@ -188,7 +188,7 @@ class ParameterList:
         for variable, own in sorted(gathered.items(), key=lambda item: _depth(item[0])):
             name = variable.name
             alone = sum(other.name == name for other in gathered) == 1
-            if not alone or (name in outputs and len(outputs[name][0]) != len(own)):
+            if not alone or (name in outputs and outputs[name][1].nnz != len(own)):
                 bounds = [a for a in variable.arguments if a in ("lower", "upper")]
                 suffixes = [
                     variable.family.lower(),

@@ -16,10 +16,12 @@ def choose(stated: Stated, keys: Iterable[object], default: Prior) -> Prior:
     return stated or default
 
 
-def check_keys(stated: Stated, known: Iterable[object], kind: str) -> None:
+def check_keys(
+    stated: object, known: Iterable[object], kind: str, where: str = "a dict of priors"
+) -> None:
     """A misspelt key must not leave a default in force unseen."""
     known = dict.fromkeys(known)
     for key in stated if isinstance(stated, Mapping) else ():
         if key not in known:
             alike = [other for other in known if isinstance(other, tuple) == isinstance(key, tuple)]
-            raise ModelError("In a dict of priors: " + unknown(kind, key, alike or known))
+            raise ModelError(f"In {where}: " + unknown(kind, key, alike or known))

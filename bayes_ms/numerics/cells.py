@@ -53,7 +53,7 @@ def split(
         passes = np.cumsum(crossed == clock)
         pieces.append((first - passes[opens])[row] + passes)
     # Two clocks that pass their cuts together leave only rounding error between them.
-    kept = (end - begin > 1e-12) | (end == 1.0)
+    kept = (end - begin > 1e-12 * end) | (end == 1.0)
     return Segments(row[kept], [piece[kept] for piece in pieces], begin[kept], end[kept])
 
 

@@ -1,4 +1,4 @@
-"""The compiled loops: a sparse product, and the integrated intensity with its gradient."""
+"""The compiled loops: sparse products, and the parts of the likelihood with their gradients."""
 
 import numpy as np
 from numba import njit, uint64
@@ -8,6 +8,9 @@ _FAST = {"reassoc", "contract", "arcp", "nsz"}
 _CHUNK = 512  # rows at a time, so that their columns stay in the first-level cache
 _LOG2_E, _LN_2 = 1.4426950408889634, 0.6931471805599453
 _TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, n + 1)) for n in range(13))
+
+# The columns of a table of panels; see `likelihood.PanelPart`.
+OFFSET, N_ROWS, FIRST_X, N_X, FIRST_OWN, N_OWN, FIRST_TAG = range(7)
 
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST)
 
@@ -43,56 +46,113 @@ def _exp_in_place(x: np.ndarray, bits: np.ndarray, n: int) -> None:
 
 
 @kernel
+def unit_lower_solve(
+    x: np.ndarray, data: np.ndarray, index: np.ndarray, transposed: int
+) -> np.ndarray:
+    """Solve (I + N) y = x, or its transpose. N is strictly lower triangular, and listed by row."""
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        out[i] = x[i]
+    for step in range(len(data)):
+        i = len(data) - 1 - step if transposed else step
+        out[index[transposed, i]] -= data[i] * out[index[1 - transposed, i]]
+    return out
+
+
+@kernel
+def _relative_risks(
+    linear: np.ndarray,
+    values: np.ndarray,
+    tags: np.ndarray,
+    panel: np.ndarray,
+    begin: int,
+    risk: np.ndarray,
+    bits: np.ndarray,
+) -> None:
+    """Fill `risk` for a panel's rows from `begin`."""
+    # Unsigned indices spare the test for negative ones, which would stop vectorising.
+    n = uint64(len(risk))
+    for i in range(n):
+        risk[i] = 0.0
+    if panel[FIRST_TAG] >= 0:
+        for i in range(n):
+            risk[i] = linear[uint64(tags[uint64(panel[FIRST_TAG] + begin) + i])]
+    for c in range(panel[N_X]):
+        at = uint64(panel[OFFSET] + c * panel[N_ROWS] + begin)
+        coefficient = linear[panel[FIRST_X] + c]
+        for i in range(n):
+            risk[i] += coefficient * values[at + i]
+    _exp_in_place(risk, bits, n)
+
+
+@kernel
+def _add_slopes(
+    by_linear: np.ndarray,
+    values: np.ndarray,
+    tags: np.ndarray,
+    panel: np.ndarray,
+    begin: int,
+    expected: np.ndarray,
+) -> None:
+    """Pass the rows' expected counts back to what `_relative_risks` read."""
+    n = uint64(len(expected))
+    if panel[FIRST_TAG] >= 0:
+        for i in range(n):
+            by_linear[uint64(tags[uint64(panel[FIRST_TAG] + begin) + i])] += expected[i]
+    for c in range(panel[N_X]):
+        at, subtotal = uint64(panel[OFFSET] + c * panel[N_ROWS] + begin), 0.0
+        for i in range(n):
+            subtotal += expected[i] * values[at + i]
+        by_linear[panel[FIRST_X] + c] += subtotal
+
+
+@njit(inline="always")
+def _zeros(n: int) -> np.ndarray:
+    """Compiles faster than `np.zeros`."""
+    out = np.empty(n)
+    for i in range(n):
+        out[i] = 0.0
+    return out
+
+
+@kernel
 def integrated_intensity(
     theta: np.ndarray,
     linear_index: np.ndarray,
     linear_data: np.ndarray,
-    mixing_index: np.ndarray,
-    mixing_data: np.ndarray,
     panels: np.ndarray,
     values: np.ndarray,
+    tags: np.ndarray,
+    mixing_index: np.ndarray,
+    mixing_data: np.ndarray,
 ) -> tuple[float, np.ndarray]:
-    """The expected number of events, and its gradient. `Likelihood` describes the arguments."""
+    """The expected number of events, and its gradient. `Exposure` describes the arguments."""
     forward, backward = np.int64(0), np.int64(1)
     linear = sparse_dot(theta, linear_index, linear_data, forward)
     n_nodes = mixing_index[1, len(mixing_data)]
     for j in range(n_nodes):
         linear[j] = np.exp(linear[j])
     rates = sparse_dot(linear, mixing_index, mixing_data, forward)
-    by_rate, by_linear = np.empty(len(rates)), np.empty(len(linear))
-    for j in range(len(linear)):
-        by_linear[j] = 0.0
+    by_rate, by_linear = _zeros(len(rates)), _zeros(len(linear))
     risk, expected, bits = np.empty(_CHUNK), np.empty(_CHUNK), np.empty(_CHUNK, np.int64)
 
-    for panel in range(len(panels)):
-        offset, n_rows = panels[panel, 0], panels[panel, 1]
-        first_x, n_x = panels[panel, 2], panels[panel, 3]
-        first_rate, n_rates = panels[panel, 4], panels[panel, 5]
-        for c in range(n_rates):
-            by_rate[first_rate + c] = 0.0
+    for p in range(len(panels)):
+        panel = panels[p]
+        n_rows = panel[N_ROWS]
         for begin in range(0, n_rows, _CHUNK):
-            # Unsigned indices spare the test for negative ones, which would stop vectorising.
             n = uint64(min(_CHUNK, n_rows - begin))
+            _relative_risks(linear, values, tags, panel, begin, risk[:n], bits)
             for i in range(n):
-                risk[i] = expected[i] = 0.0
-            for c in range(n_x):
-                at, coefficient = uint64(offset + c * n_rows + begin), linear[first_x + c]
-                for i in range(n):
-                    risk[i] += coefficient * values[at + i]
-            _exp_in_place(risk, bits, n)
-            for c in range(n_rates):
-                at, rate = uint64(offset + (n_x + c) * n_rows + begin), rates[first_rate + c]
-                subtotal = 0.0
+                expected[i] = 0.0
+            for c in range(panel[N_OWN]):
+                at = uint64(panel[OFFSET] + (panel[N_X] + c) * n_rows + begin)
+                rate, subtotal = rates[panel[FIRST_OWN] + c], 0.0
                 for i in range(n):
                     weighted = risk[i] * values[at + i]
                     subtotal += weighted
                     expected[i] += rate * weighted
-                by_rate[first_rate + c] += subtotal
-            for c in range(n_x):
-                at, subtotal = uint64(offset + c * n_rows + begin), 0.0
-                for i in range(n):
-                    subtotal += expected[i] * values[at + i]
-                by_linear[first_x + c] += subtotal
+                by_rate[panel[FIRST_OWN] + c] += subtotal
+            _add_slopes(by_linear, values, tags, panel, begin, expected[:n])
 
     by_node = sparse_dot(by_rate, mixing_index, mixing_data, backward)
     total = 0.0
@@ -100,3 +160,92 @@ def integrated_intensity(
         by_linear[j] = by_node[j] * linear[j]
         total += by_linear[j]
     return total, sparse_dot(by_linear, linear_index, linear_data, backward)
+
+
+@kernel
+def minus_log_sums(
+    theta: np.ndarray,
+    linear_index: np.ndarray,
+    linear_data: np.ndarray,
+    mixing_index: np.ndarray,
+    mixing_data: np.ndarray,
+    counts: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """Minus the log of an additive baseline, summed over events; see `SummedRates`."""
+    forward, backward = np.int64(0), np.int64(1)
+    rates = sparse_dot(theta, linear_index, linear_data, forward)
+    for j in range(len(rates)):
+        rates[j] = np.exp(rates[j])
+    sums, total = sparse_dot(rates, mixing_index, mixing_data, forward), 0.0
+    for j in range(len(sums)):
+        total -= counts[j] * np.log(sums[j])
+        sums[j] = -counts[j] / sums[j]
+    by_rate = sparse_dot(sums, mixing_index, mixing_data, backward)
+    for j in range(len(rates)):
+        by_rate[j] *= rates[j]
+    return total, sparse_dot(by_rate, linear_index, linear_data, backward)
+
+
+@kernel
+def risk_set_pass(
+    linear: np.ndarray,
+    panel: np.ndarray,
+    values: np.ndarray,
+    tags: np.ndarray,
+    counts: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One panel of `RiskSets`: the rows' risks and expected counts, and each event's divisor."""
+    n, n_instants = panel[N_ROWS], panel[N_OWN]
+    risk, expected = np.empty(n), np.empty(n)
+    _relative_risks(linear, values, tags, panel, np.int64(0), risk, np.empty(n, np.int64))
+    at = panel[OFFSET] + panel[N_X] * n
+    weight, first = values[at : at + n], values[at + n : at + 2 * n]
+    last, tied = values[at + 2 * n : at + 3 * n], values[at + 3 * n : at + 4 * n]
+    ties = counts[panel[FIRST_OWN] : panel[FIRST_OWN] + n_instants]
+
+    # Entry j + 1 of these is about the instant j.
+    at_risk, leaving = _zeros(n_instants + 1), _zeros(n_instants + 1)
+    for i in range(uint64(n)):
+        risk[i] *= weight[i]
+        at_risk[uint64(last[i])] += risk[i]
+        at_risk[uint64(first[i])] -= risk[i]
+        leaving[uint64(last[i])] += tied[i] * risk[i]
+    n_events = 0
+    for j in range(n_instants - 1, -1, -1):
+        at_risk[j] += at_risk[j + 1]
+        n_events += ties[j]
+    divisors, event = np.empty(n_events), 0
+    hazard, spared = _zeros(n_instants + 1), _zeros(n_instants + 1)
+    for j in range(n_instants):
+        hazard[j + 1] = hazard[j]
+        for earlier in range(ties[j]):
+            gone = earlier / ties[j]
+            divisors[event] = at_risk[j + 1] - gone * leaving[j + 1]
+            hazard[j + 1] += 1 / divisors[event]
+            spared[j + 1] += gone / divisors[event]
+            event += 1
+    for i in range(uint64(n)):
+        end = uint64(last[i])
+        expected[i] = risk[i] * (hazard[end] - hazard[uint64(first[i])] - tied[i] * spared[end])
+    return risk, expected, divisors
+
+
+@kernel
+def log_risk_sums(
+    theta: np.ndarray,
+    linear_index: np.ndarray,
+    linear_data: np.ndarray,
+    panels: np.ndarray,
+    values: np.ndarray,
+    tags: np.ndarray,
+    counts: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """The partial likelihood's log divisors, summed, and the gradient; see `RiskSets`."""
+    linear = sparse_dot(theta, linear_index, linear_data, np.int64(0))
+    by_linear, total = _zeros(len(linear)), 0.0
+    for p in range(len(panels)):
+        _, expected, divisors = risk_set_pass(linear, panels[p], values, tags, counts)
+        for event in range(len(divisors)):
+            total += np.log(divisors[event])
+        _add_slopes(by_linear, values, tags, panels[p], np.int64(0), expected)
+    return total, sparse_dot(by_linear, linear_index, linear_data, np.int64(1))

@@ -1,4 +1,4 @@
-"""Newton's method for a concave function whose maximum may be flat, or infinitely far away."""
+"""Newton's method for a function whose maximum may be flat, or infinitely far away."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ MOST_STEPS = 200
 GAIN_TOLERANCE = 1e-12  # in log-likelihood, still to be had
 FLAT = 1e-9  # curvature, relative to a parameter's own, that is no curvature
 VANISHED = 1e-8  # curvature, relative to that at the start, that marks a maximum at infinity
+VANISHED_ON_RIDGE = 1e-6  # a curved ridge is flat only as exactly as its top was found
 
 type ValueAndGradient = Callable[[np.ndarray], tuple[float, np.ndarray]]
 type Information = Callable[[np.ndarray], np.ndarray]
@@ -48,12 +49,7 @@ def climb(
         curvature = information(point)
         if basis is not None:
             curvature, gradient = basis.T @ curvature @ basis, basis.T @ gradient
-        # The ridge keeps the factorisation alive where curvature is vanishing.
-        ridged = curvature + np.diag(1e-13 * np.diag(curvature) + 1e-300)
-        try:
-            step = linalg.cho_solve(linalg.cho_factor(ridged), gradient)
-        except linalg.LinAlgError:
-            step = linalg.lstsq(ridged, gradient)[0]
+        step = _newton_step(curvature, gradient)
         if gradient @ step < GAIN_TOLERANCE:
             return point, value, curvature, True
         direction = step if basis is None else basis @ step
@@ -68,9 +64,32 @@ def climb(
     return point, value, curvature, False
 
 
-def maximise(function: ValueAndGradient, information: Information, start: np.ndarray) -> Maximum:
-    """Maximise, and find the directions in which there is no finite, unique maximum."""
-    initial = information(start)
+def _newton_step(curvature: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    own = np.abs(np.diag(curvature)) + 1e-300
+    try:
+        # The ridge keeps the factorisation alive where curvature is vanishing.
+        return np.asarray(
+            linalg.cho_solve(linalg.cho_factor(curvature + np.diag(1e-13 * own)), gradient)
+        )
+    except linalg.LinAlgError:
+        # Where the function curves upwards, the step must still go uphill.
+        scale = np.sqrt(own)
+        values, vectors = linalg.eigh(curvature / np.outer(scale, scale))
+        sizes = np.abs(values) + max(-values[0], FLAT)
+        return np.asarray(vectors @ (vectors.T @ (gradient / scale) / sizes) / scale)
+
+
+def maximise(
+    function: ValueAndGradient,
+    information: Information,
+    start: np.ndarray,
+    bound: Information | None = None,
+) -> Maximum:
+    """Maximise, and find the directions in which there is no finite, unique maximum.
+
+    A function that is not concave needs a `bound` on its information that is never indefinite.
+    """
+    initial = (bound or information)(start)
     scale = np.sqrt(np.where(np.diag(initial) > 0, np.diag(initial), 1.0))
     curvatures, directions = linalg.eigh(initial / np.outer(scale, scale))
     curved = curvatures > FLAT
@@ -81,7 +100,7 @@ def maximise(function: ValueAndGradient, information: Information, start: np.nda
     converged &= bool(np.all(np.abs(flat.T @ (function(point)[1] / scale)) < 1e-3))
 
     ratios, axes = linalg.eigh(curvature)
-    finite = ratios > VANISHED
+    finite = ratios > (VANISHED if bound is None else VANISHED_ON_RIDGE)
     root = basis @ axes[:, finite] / np.sqrt(ratios[finite])
     endless = scale[:, None] * (basis @ axes[:, ~finite])
     undetermined = linalg.qr(np.hstack([flat, endless]), mode="economic")[0]

@@ -44,6 +44,9 @@ FAMILIES = {
         lambda lower, upper: ("uniform", dict(loc=lower, scale=upper - lower)),
     ),
     "TruncatedNormal": Family(dict(mu=0, sigma=None, lower=-np.inf, upper=np.inf), _truncated),
+    "Beta": Family(
+        dict(alpha=None, beta=None), lambda alpha, beta: ("beta", dict(a=alpha, b=beta)), True
+    ),
     "HalfNormal": Family(dict(sigma=None), lambda sigma: ("halfnorm", dict(scale=sigma)), True),
     "HalfCauchy": Family(dict(beta=None), lambda beta: ("halfcauchy", dict(scale=beta)), True),
     "Exponential": Family(dict(lam=None), lambda lam: ("expon", dict(scale=1 / lam)), True),

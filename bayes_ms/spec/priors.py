@@ -1,10 +1,13 @@
 """Prior distributions."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from statistics import NormalDist
 from typing import Any, Self
+
+import numpy as np
 
 from bayes_ms.display import number
 from bayes_ms.errors import ModelError, listing, unknown
@@ -70,7 +73,8 @@ class Prior:
     @property
     def support(self) -> tuple[float, float]:
         lowest = 0.0 if FAMILIES[self.family].positive else -math.inf
-        return self.parameters.get("lower", lowest), self.parameters.get("upper", math.inf)
+        highest = 1.0 if self.family == "Beta" else math.inf
+        return self.parameters.get("lower", lowest), self.parameters.get("upper", highest)
 
     def __repr__(self) -> str:
         return f"{self.family}({', '.join(f'{k}={number(v)}' for k, v in self.items)})"
@@ -103,6 +107,28 @@ class Horseshoe:
                 raise ModelError(f"{name} of a Horseshoe must be a positive number, not {value!r}.")
         if self.expected is not None and self.global_scale is not None:
             raise ModelError("Give a Horseshoe expected= or global_scale=, not both.")
+
+
+def adopt_priors(spec: object, *names: str) -> None:
+    """Turn the PreliZ and pymc-extras priors in these fields of a frozen record into `Prior`s."""
+    for name in names:
+        given = getattr(spec, name)
+        if isinstance(given, Mapping):
+            object.__setattr__(spec, name, {key: _adopted(own) for key, own in given.items()})
+        elif given is not None:
+            object.__setattr__(spec, name, _adopted(given))
+
+
+def _adopted(given: Any) -> Prior:
+    if isinstance(given, Prior):
+        return given
+    if hasattr(given, "create_variable") and not getattr(given, "transform", None):
+        return Prior(given.distribution, **given.parameters)
+    if hasattr(given, "to_pymc"):
+        family = type(given).__name__
+        names = FAMILIES[family].parameters if family in FAMILIES else ()
+        return Prior(family, **{name: np.asarray(getattr(given, name)).tolist() for name in names})
+    raise ModelError(f"A prior is a bms.Prior, or one of PreliZ or pymc-extras, not {given!r}.")
 
 
 def normal_quantile(level: float) -> float:

@@ -1,0 +1,137 @@
+"""A layout with values of theta, as the `Intensities` that prediction reads."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_ms.data.clocks import ClockDefinition
+from bayes_ms.data.graph import StateGraph
+from bayes_ms.design.intensities import ClockReadings
+from bayes_ms.design.layout import Layout, TransitionLayout
+from bayes_ms.numerics.pieces import piece_of
+
+type Key = tuple[int, int]  # transition, stratum
+
+
+@dataclass(frozen=True, eq=False)
+class Jumps:
+    """A Cox baseline: the readings at which it jumps, and their `sizes` under chosen draws."""
+
+    times: Mapping[Key, np.ndarray]
+    sizes: Callable[[Key, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class FittedIntensities:
+    """`theta` and `frailty_root` have a row for each of `draws`, which number the fit's draws."""
+
+    layout: Layout
+    unit: str | None
+    clocks: Mapping[str, ClockDefinition]
+    follow_up: tuple[float, float]
+    draw_shape: tuple[int, ...]
+    draws: np.ndarray
+    theta: np.ndarray
+    frailty_root: np.ndarray | None = None
+    jumps: Jumps | None = None
+    refinement: int = 1
+
+    @property
+    def graph(self) -> StateGraph:
+        return self.layout.graph
+
+    @cached_property
+    def transitions(self) -> list["FittedTransition"]:
+        return [FittedTransition(self, own) for own in self.layout.transitions]
+
+    def take(self, draws: np.ndarray) -> Self:
+        chosen = self.draws[draws]
+        root = None if self.frailty_root is None else self.frailty_root[draws]
+        shape = (1, len(chosen)) if self.draw_shape else ()
+        return replace(
+            self, draw_shape=shape, draws=chosen, theta=self.theta[draws], frailty_root=root
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTransition:
+    whole: FittedIntensities
+    layout: TransitionLayout
+    _cox_steps: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @cached_property
+    def breaks(self) -> dict[str, np.ndarray]:
+        breaks = {c: self.layout.breaks(c, self.whole.refinement) for c in self.layout.shapes}
+        if cox := self.layout.cox:
+            jumps = [self._jump_times(s) for s in range(len(self.layout.stratification[1]))]
+            breaks[cox.clock] = np.unique(np.concatenate([breaks[cox.clock], *jumps]))
+        return breaks
+
+    @cached_property
+    def span(self) -> dict[str, tuple[float, float]]:
+        cox = self.layout.cox
+        spans = {cox.clock: cox.span} if cox and cox.span else {}
+        for shape in self.layout.baseline_shapes + self.layout.varying_shapes:
+            spans.setdefault(shape.spec.clock, shape.spec.span or self.whole.follow_up)
+        return spans
+
+    @property
+    def stepwise(self) -> bool:
+        return all(map(self.layout.is_stepwise, self.layout.shapes))
+
+    @property
+    def proportional(self) -> bool:
+        return not self.layout.varying_shapes
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.layout.columns
+
+    def covariates(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.layout.covariates(frame)
+
+    def strata(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.layout.strata(frame)
+
+    def baseline(self, stratum: int, readings: ClockReadings) -> np.ndarray:
+        if cox := self.layout.cox:
+            if stratum not in self._cox_steps:
+                self._cox_steps[stratum] = self._spread_jumps(stratum, cox.clock)
+            cuts, rates = self._cox_steps[stratum]
+            return rates[:, piece_of(np.asarray(readings[cox.clock]), cuts, 0.0)]
+        maps = self.layout.baseline_maps(stratum, readings, _length(readings))
+        return np.asarray(sum(np.exp(own @ self._by_column) for own in maps)).T
+
+    def coefficients(self, readings: ClockReadings) -> np.ndarray:
+        n = 1 if self.proportional else _length(readings)
+        values = self.layout.coefficient_map(readings, n) @ self._by_column
+        return np.asarray(values.reshape(n, len(values) // max(n, 1), len(self.whole.draws)).T)
+
+    @cached_property
+    def _by_column(self) -> np.ndarray:
+        return np.ascontiguousarray(self.whole.theta.T)
+
+    def _jump_times(self, stratum: int) -> np.ndarray:
+        times = self.whole.jumps.times if self.whole.jumps else {}
+        return times.get((self.layout.index, stratum), np.empty(0))
+
+    def _spread_jumps(self, stratum: int, clock: str) -> tuple[np.ndarray, np.ndarray]:
+        """Cuts and rates that spread each jump over the time since the one before."""
+        times, whole, (low, high) = self._jump_times(stratum), self.whole, self.span[clock]
+        if not len(times) or whole.jumps is None:
+            return times, np.zeros((len(whole.draws), 1))
+        cuts = np.unique(times[times > low]) if times[-1] > low else np.array([high])
+        firsts = np.flatnonzero(np.diff(np.searchsorted(cuts, times), prepend=-1))
+        sizes = np.add.reduceat(
+            whole.jumps.sizes((self.layout.index, stratum), whole.draws), firsts, 1
+        )
+        pace = whole.clocks[clock].rate if clock in whole.clocks else 1.0
+        return cuts, np.pad(sizes * pace / np.diff(cuts, prepend=low), ((0, 0), (0, 1)))
+
+
+def _length(readings: ClockReadings) -> int:
+    return max((len(own) for own in readings.values()), default=1)

@@ -1,0 +1,1 @@
+"""What fitting gives: tables and plots in the user's terms."""

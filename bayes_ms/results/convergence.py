@@ -1,0 +1,99 @@
+"""Whether draws can be trusted, in the user's terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_ms.errors import counted, listing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+LEAST_ESS = 400
+MOST_R_HAT = 1.01
+# Everything that a table can show, but for single frailties.
+REPORTED = (
+    "log_baseline",
+    "coefficient",
+    "baseline_smoothing",
+    "coefficient_smoothing",
+    "pooled_common",
+    "pooled_source",
+    "spread_between_sources",
+    "spread_within_source",
+    "horseshoe_global",
+    "frailty_sd",
+    "frailty_partial",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """`table` has the bulk effective sample size and R-hat, by (quantity, label)."""
+
+    table: pd.DataFrame
+    divergences: int
+
+    @classmethod
+    def of(cls, idata: "xr.DataTree") -> Self:
+        from arviz_stats.base import array_stats
+
+        posterior = idata["posterior"]
+        arrays: Mapping[str, xr.DataArray] = {n: posterior[n] for n in REPORTED if n in posterior}
+        keys = [
+            (name, text)
+            for name, own in arrays.items()
+            for text in own[own.dims[-1]].values.tolist()
+        ]
+        values = np.concatenate([own.to_numpy() for own in arrays.values()], axis=-1).transpose(
+            2, 0, 1
+        )
+        values = np.ascontiguousarray(values)
+        with np.errstate(all="ignore"):
+            ess = array_stats.ess(values)
+            # One chain can still be compared with itself, half against half.
+            halves = values[..., : values.shape[2] // 2 * 2].reshape(len(values), 2, -1)
+            r_hat = array_stats.rhat(values if values.shape[1] > 1 else halves)
+        moves = np.ptp(values, axis=(1, 2)) > 0
+        index = pd.MultiIndex.from_tuples(keys, names=["quantity", "label"])
+        table = pd.DataFrame(dict(ess_bulk=ess, r_hat=r_hat), index)
+        stats = idata["sample_stats"] if "sample_stats" in idata else {}
+        divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+        # A weight that is zero by construction has nothing to converge to.
+        return cls(table[moves | (values[:, 0, 0] != 0)], divergences)
+
+    @property
+    def least_ess(self) -> float:
+        return float(self.table["ess_bulk"].fillna(0).min())
+
+    @property
+    def most_r_hat(self) -> float:
+        return float(self.table["r_hat"].fillna(np.inf).max())
+
+    @property
+    def mixed(self) -> bool:
+        return self.least_ess >= LEAST_ESS and self.most_r_hat <= MOST_R_HAT
+
+    @property
+    def ok(self) -> bool:
+        return self.mixed and not self.divergences
+
+    def __str__(self) -> str:
+        figures = (
+            f"least effective sample size {self.least_ess:,.0f}, greatest R-hat "
+            f"{self.most_r_hat:.3f}, {counted(self.divergences, 'divergence')}"
+        )
+        if self.ok:
+            return f"Converged: {figures}."
+        text = f"Not converged: {figures}."
+        if not self.mixed:
+            table = self.table.sort_values("ess_bulk")
+            poor = table[~((table["ess_bulk"] >= LEAST_ESS) & (table["r_hat"] <= MOST_R_HAT))]
+            names = [f"{quantity.replace('_', ' ')} [{text}]" for quantity, text in poor.index]
+            text += f" Poorly sampled: {listing(names, quote=False)}. Raise draws=."
+        if self.divergences:
+            text += " Divergences can bias the estimates. Raise target_accept=, up to 0.999."
+        return text + " If it persists, use tighter priors, or share more between transitions."
