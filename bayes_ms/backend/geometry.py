@@ -151,7 +151,7 @@ def _rotate(
     for own in np.split(np.arange(len(mode)), np.flatnonzero(np.diff(walks.indices)) + 1):
         multiple, block = walks.data[own], evidence[np.ix_(own, own)]
         values, vectors = linalg.eigh(block * np.outer(multiple, multiple))
-        blocks.append(vectors)
+        blocks.append(sparse.csr_array(vectors))
         precision.append(np.maximum(values, 0))
         shift.append(vectors.T @ (multiple * (slope[own] + block @ mode[own])))
     return (

@@ -10,7 +10,7 @@ from bayes_ms.design.model_design import Design
 from bayes_ms.errors import ModelError
 from bayes_ms.numerics.sparse import pack, widened
 
-QUADRATURE_TOLERANCE = 1e-3
+QUADRATURE_TOLERANCE = 1e-2  # in standard deviations, and so below Monte Carlo error
 LIKELIHOOD = "likelihood"  # the prefix of the arrays of its parts
 
 

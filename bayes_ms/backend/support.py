@@ -19,7 +19,7 @@ def maximum_likelihood(design: Design) -> tuple[LinearModel, Maximum]:
     }
     for name in (name for name, present in latent.items() if present):
         raise ModelError(
-            f"mle() cannot estimate {name}, which exists only through its prior. Use fit()."
+            f"mle() cannot estimate {name}, which exists only through a prior. Use fit()."
         )
 
     def solve(model: LinearModel) -> tuple[np.ndarray, Maximum]:

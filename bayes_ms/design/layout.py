@@ -51,7 +51,7 @@ class TransitionLayout:
 
     @cached_property
     def shapes(self) -> dict[str, list[Shape]]:
-        """The time functions on each clock. A Cox baseline's clock is listed, though it has none."""
+        """The time functions on each clock. A Cox baseline's is listed, though it has none."""
         shapes: dict[str, list[Shape]] = {self.cox.clock: []} if self.cox else {}
         for shape in self.baseline_shapes + self.varying_shapes:
             shapes.setdefault(shape.spec.clock, []).append(shape)

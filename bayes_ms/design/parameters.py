@@ -76,7 +76,7 @@ class Element:
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """The structure with its arrays, which are keyed "variable.argument" or by a quantity's name."""
+    """The structure with its arrays, keyed "variable.argument" or by a quantity's name."""
 
     structure: Structure
     labels: dict[str, list[str]]
@@ -131,7 +131,7 @@ class ParameterList:
     def output(
         self, quantity: str, labels: Sequence[str], elements: Sequence[int], weights: ArrayLike
     ) -> int:
-        """Append `weights @ elements` to theta, under a quantity's name, and say where it starts."""
+        """Append `weights @ elements` to theta, under a quantity's name. Gives its start."""
         known, entries = self._outputs.setdefault(quantity, ([], Entries()))
         entries.add(len(known) + np.arange(len(labels)), elements, weights)
         known.extend(labels)

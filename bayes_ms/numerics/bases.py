@@ -8,7 +8,7 @@ import numpy as np
 from bayes_ms.numerics.pieces import piece_of
 from bayes_ms.numerics.sparse import Band
 
-LINE_CELLS = 8
+LEAST_CELLS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,12 @@ class Splines:
 
     @property
     def breaks(self) -> np.ndarray:
-        return self.edges[1:-1] if self.stepwise else self.edges
+        """The knots, and for a smooth function further points that keep every cell short."""
+        if self.stepwise:
+            return self.edges[1:-1]
+        parts = np.ceil(LEAST_CELLS * np.diff(self.edges) / np.ptp(self.edges) - 1e-9).astype(int)
+        cells = zip(self.edges, self.edges[1:], parts, strict=False)
+        return np.unique(np.concatenate([np.linspace(a, b, n + 1) for a, b, n in cells]))
 
     @property
     def positions(self) -> np.ndarray:
@@ -73,12 +78,12 @@ class Line:
     def breaks(self) -> np.ndarray:
         """Not true breaks, but cells on which the exponential is nearly a polynomial."""
         low, high = self.span
-        even = low + (high - low) * np.arange(-LINE_CELLS, 4 * LINE_CELLS + 1) / LINE_CELLS
+        even = low + (high - low) * np.arange(-LEAST_CELLS, 4 * LEAST_CELLS + 1) / LEAST_CELLS
         if not self.log:
             return even
         # A power of time may be infinite at 0, so the cells shrink towards it.
         halvings = np.r_[np.arange(1, 20), np.arange(20, 100, 2)]
-        first = high / LINE_CELLS
+        first = high / LEAST_CELLS
         return np.union1d(first * 0.5**halvings, even[even > 0.999 * first])
 
     def at(self, readings: np.ndarray, tolerance: float = 0.0) -> Band:

@@ -60,8 +60,8 @@ class Convergence:
         moves = np.ptp(values, axis=(1, 2)) > 0
         index = pd.MultiIndex.from_tuples(keys, names=["quantity", "label"])
         table = pd.DataFrame(dict(ess_bulk=ess, r_hat=r_hat), index)
-        stats = idata["sample_stats"] if "sample_stats" in idata else {}
-        divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+        diverging = idata.get("sample_stats", idata).get("diverging")
+        divergences = 0 if diverging is None else int(diverging.sum())
         # A weight that is zero by construction has nothing to converge to.
         return cls(table[moves | (values[:, 0, 0] != 0)], divergences)
 

@@ -53,10 +53,9 @@ def describe(layout: Layout, data: Histories) -> list[Section]:
     baselines: list[Block] = []
     for own in layout.transitions:
         if own.cox:
+            text = f"Cox on {own.cox.clock}, {own.cox.ties} ties"
             strata = f", a baseline for each {own.cox.strata}" if own.cox.strata else ""
-            baselines.append(
-                f"{names[own.index]}: Cox on {own.cox.clock}, {own.cox.ties} ties{strata}."
-            )
+            baselines.append(f"{names[own.index]}: {text}{strata}.")
         elif len(own.terms) > 1:
             products = (
                 " * ".join(f"[{_clocks(term)}]" for term in addend) for addend in own.addends
