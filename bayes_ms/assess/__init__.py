@@ -1,0 +1,1 @@
+"""Checks, scores and comparisons of fitted models."""

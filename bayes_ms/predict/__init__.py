@@ -1,0 +1,1 @@
+"""From intensities and their parameter draws to probabilities and simulated histories."""
