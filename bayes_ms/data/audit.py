@@ -158,7 +158,9 @@ class Audit(Printable):
 
     def _sections(self) -> list[Section]:
         data, sizes = self._data, self.events.groupby("transition")["at_risk"]
-        sets = sizes.agg(events="size", smallest="min", median="median", largest="max")
+        sets = pd.DataFrame(
+            sizes.agg(events="size", smallest="min", median="median", largest="max")
+        )
         order = [name for name in data.graph.transitions if name in sets.index]
         shares: list[Block] = []
         if self._covariates and order:
@@ -185,5 +187,5 @@ class Audit(Printable):
                 f"Age of carried values{f' ({data.unit})' if data.unit else ''}",
                 [self.staleness] if self._carried else [],
             ),
-            ("Values that came too late", [late.to_frame("values")] if len(late) else []),
+            ("Values that came too late", [pd.DataFrame({"values": late})] if len(late) else []),
         ]

@@ -13,7 +13,7 @@ from pandas.api import types
 from bayes_ms.data import alignment
 from bayes_ms.data.labels import label
 from bayes_ms.data.problems import Problems
-from bayes_ms.data.table import Table, as_frame
+from bayes_ms.data.table import READING_HINT, Table, as_frame
 from bayes_ms.data.time import SECONDS, merge_near_ties
 from bayes_ms.data.timelines import Carried, Timeline, keyed, split_rows
 from bayes_ms.data.values import as_numbers, is_blank
@@ -72,7 +72,9 @@ def with_covariates[H: "Histories"](
     frame, per_subject = as_frame(measurements), not shared and by is None
     if per_subject and owner not in frame.columns:
         raise DataError(
-            unknown("column", owner, frame.columns) + " Name the subjects' column with id=, a "
+            unknown("column", owner, frame.columns)
+            + READING_HINT
+            + " Name the subjects' column with id=, a "
             "group's with by=, or pass shared=True for values that hold for everyone."
         )
     names = [columns] if isinstance(columns, str) else list(columns or [])
@@ -231,13 +233,19 @@ def _notes(
 ) -> dict[str, int]:
     notes = table.problems
     used = np.zeros(len(table.frame) + 2, dtype=bool)
+    measured = np.zeros(len(rows), dtype=bool)
     for covariate in merged.values():
-        used[covariate.records(rows)] = True
+        records = covariate.records(rows)
+        used[records] = True
+        measured |= records >= 0
     which = listing(merged, most=3)
     notes.note(f"records of {which} that apply to no time at risk", (~used[:-2]).sum())
     notes.note(
         f"missing values of {which} skipped", sum((~held).sum() for held in present.values())
     )
+    subject = rows["subject"].to_numpy()
+    unmeasured = data.n_subjects - len(pd.unique(subject[measured]))
+    notes.note(f"subjects to whom no record of {which} applies", unmeasured)
     replaced = [name for name in merged if name in data.covariates]
     notes.note(f"columns replaced by measurements ({listing(replaced)})", len(replaced))
     return dict(Counter(data.notes) + Counter(notes.notes))

@@ -62,7 +62,8 @@ def from_events(
     recorded = table.states(state, graph, states, censored)
     problems, n = table.problems, len(table.problems.ids)
     first = np.full(n, NONE) if initial is None else table.initial_states(initial, graph, states)
-    problems.raise_faults()
+    sound = problems.sound_subjects()
+    first, recorded = np.where(sound, first, 0), np.where(sound[table.subject], recorded, NONE)
 
     events = pd.DataFrame(dict(subject=table.subject, time=times[time], state=recorded))
     seen = events.groupby("subject")["time"]
@@ -77,13 +78,14 @@ def from_events(
             np.flatnonzero((first == NONE) | graph.is_absorbing[first]),
             "Add a row for the start of observation, or give the state at time 0 with initial=.",
         )
-        problems.raise_faults()
-        jumps = jumps[jumps["source"] != NONE]
+        first, jumps = np.maximum(first, 0), jumps[jumps["source"] != NONE]
     else:
         table.fault(f"Column {time!r} is before time 0", times[time] < 0, "Correct the time.")
 
+    problems.sound_subjects()
     last = seen.max().to_numpy() if end is None else end
-    rows = intervals_between(jumps, first, begin, last, graph)
+    opens = begin if entry_time is None or initial is None else entry_time
+    rows = intervals_between(jumps, first, opens, last, graph)
     check_ends(
         rows, graph, problems, (begin, last), repr(time if exit is None else exit), entry_time
     )

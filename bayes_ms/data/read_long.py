@@ -50,10 +50,12 @@ def from_long(
     lines["source"] = table.states(source, graph, states, required=True)
     lines["destination"] = table.states(destination, graph, states, required=True)
     happened = _happened(table, status)
-    table.problems.raise_faults()
+    sound = table.problems.sound_subjects()[table.subject]
+    lines.loc[~sound, ["start", "stop", "source", "destination"]] = 0
 
     stay = lines.groupby(["subject", "start", "stop", "source"], sort=False).ngroup().to_numpy()
     _check_stays(table, graph, lines, stay, happened, status)
+    table.problems.sound_subjects()
     first = np.unique(stay, return_index=True)[1]
     outcome = np.full(len(first), NONE)
     outcome[stay[happened]] = lines["destination"].to_numpy()[happened]

@@ -12,6 +12,7 @@ from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.labels import label, labelled
 from bayes_ms.data.paths import check_ends, follow_events, intervals_between
 from bayes_ms.data.table import NONE, Table, TimeSource
+from bayes_ms.data.values import is_blank
 from bayes_ms.errors import DataError, listing
 
 if TYPE_CHECKING:
@@ -82,7 +83,8 @@ def from_wide(
     first_state = table.initial_states(initial, graph, states)
     happened = [_happened(table, spec, specs, censored, times[spec.time]) for spec in specs]
     problems = table.problems
-    problems.raise_faults()
+    sound = problems.sound_subjects()
+    first_state, happened = np.where(sound, first_state, 0), [did & sound for did in happened]
 
     listed = []
     for spec, did in zip(specs, happened, strict=True):
@@ -90,6 +92,7 @@ def from_wide(
         problems.add(f"Column {spec.time!r} is before time 0", who[when < 0], "Correct the time.")
         listed.append(pd.DataFrame(dict(subject=who, time=when, state=spec.state)))
     jumps = follow_events(pd.concat(listed), first_state, graph, tie_order, problems)
+    problems.sound_subjects()
     censoring = [
         np.where(did, np.nan, times[s.time]) for s, did in zip(specs, happened, strict=True)
     ]
@@ -146,12 +149,11 @@ def _happened(
             )
     else:
         positions = positions[np.unique(table.subject, return_index=True)[1]]
-    if table.frame[spec.time].isna().any():
-        table.problems.add(
-            f"Column {spec.time!r} is missing where {spec.status!r} shows an event",
-            np.flatnonzero(is_event[positions] & np.isnan(time)),
-            "Fill in the time.",
-        )
+    table.fault(
+        f"Column {spec.time!r} is missing where {spec.status!r} shows an event",
+        is_event[positions][table.subject] & is_blank(table.frame[spec.time]),
+        "Fill in the time.",
+    )
     return np.asarray(is_event[positions])
 
 

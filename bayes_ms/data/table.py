@@ -17,6 +17,8 @@ from bayes_ms.errors import DataError, counted, listing, unknown
 # A column's name, or one value for everyone.
 type TimeSource = str | float | dt.date | dt.timedelta | np.datetime64
 
+READING_HINT = " If those look wrong, check sep= and skiprows= where the file is read."
+
 NONE = -1  # in place of a state: no transition
 INVALID = -2  # in place of a state: already reported as a fault
 
@@ -71,6 +73,7 @@ class Table:
         times, kind = self.read_times(source, required=required)
         if not np.isnan(times).all():
             if kind not in self._time_kinds and self._time_kinds:
+                self.problems.whole_column = True
                 other_kind, other = next(iter(self._time_kinds.items()))
                 self.problems.faults.append(
                     f"{source!r} holds {kind} but {other!r} holds {other_kind}. "
@@ -86,6 +89,7 @@ class Table:
             times, kind = _as_times(values, self.unit, source)
         except UnreadableError as fault:
             self.fault(f"Column {source!r} {fault.cause}", fault.rows, fault.remedy)
+            self.problems.whole_column = True
             return np.full(len(values), np.nan), "numbers"
         if required:
             self.fault(f"Column {source!r} is missing", np.isnan(times), "Fill in the time.")
@@ -175,8 +179,7 @@ def as_frame(frame: Any) -> pd.DataFrame:
 def _require_columns(frame: pd.DataFrame, columns: list[str]) -> None:
     if absent := [name for name in dict.fromkeys(columns) if name not in frame.columns]:
         others = f" Also absent: {listing(absent[1:])}." if absent[1:] else ""
-        reading = " If those look wrong, check sep= and skiprows= where the file is read."
-        raise DataError(unknown("column", absent[0], frame.columns) + others + reading)
+        raise DataError(unknown("column", absent[0], frame.columns) + others + READING_HINT)
     if frame.columns.has_duplicates:
         twice = listing(frame.columns[frame.columns.duplicated()])
         raise DataError(f"More than one column is called {twice}. Rename or drop the extra ones.")

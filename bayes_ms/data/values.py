@@ -106,7 +106,7 @@ def _as_factor(values: pd.Series) -> pd.Categorical:
         rarer = [text for texts in alike for text in sorted(texts, key=lambda t: counts[t])[:-1]]
         spellings = "; ".join(" and ".join(map(repr, texts)) for texts in alike)
         raise UnreadableError(
-            f"has labels that differ only in case or spacing ({spellings})",
+            f"has labels that differ only in case, spacing or encoding ({spellings})",
             values.isin(rarer).to_numpy(),
             "Spell each label in one way.",
         )
