@@ -52,7 +52,7 @@ class Model(Printable):
                 f"data must be Histories, not {type(data).__name__}. Make them with a reader, "
                 "such as bms.Histories.from_wide."
             )
-        listed = effects if isinstance(effects, list | tuple) else [effects]
+        listed: Any = effects if isinstance(effects, list | tuple) else [effects]
         self.data = data
         self.effects = tuple(e if isinstance(e, Effect | Frailty) else Effect(e) for e in listed)
         self.baseline = Piecewise() if baseline is None else baseline

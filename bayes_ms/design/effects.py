@@ -48,15 +48,15 @@ class EffectLayout:
     def declare(self, parameters: ParameterList) -> None:
         """Add this effect's parameters, and its coefficients to theta."""
         prior: Any = self.effect.prior
-        shrunk = self._horseshoe(parameters, prior) if isinstance(prior, Horseshoe) else None
+        shrunk = self._horseshoe(parameters, prior) if isinstance(prior, Horseshoe) else []
         for c, term in enumerate(self.coding.labels):
-            pooled = self._pooled(parameters, term) if self.effect.by == "pooled" else None
+            pooled = self._pooled(parameters, term) if self.effect.by == "pooled" else []
             for g, (group, shape) in enumerate(zip(self.groups, self.shapes, strict=True)):
                 spec: Any = shape.spec
                 by_term = spec.smoothing if shape.walks else getattr(spec, "slope_prior", None)
                 variation = by_term and by_term[term]
-                if hierarchy := (shrunk and shrunk[c]) or (pooled and pooled[g]):
-                    level: Level = hierarchy
+                if shrunk or pooled:
+                    level = shrunk[c] if shrunk else pooled[g]
                     if shape.basis.size > 1 and variation is None:
                         variation = Prior("Normal", sigma=COEFFICIENT_SD / self.coding.unit[c])
                 else:

@@ -1,7 +1,7 @@
 """Takes baselines apart into factors, and finds the transitions that share each."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bayes_ms.data.graph import StateGraph, Transition
 from bayes_ms.errors import ModelError
@@ -40,7 +40,7 @@ def take_apart(baseline: Baseline, graph: StateGraph, transition: int) -> Addend
     if isinstance(baseline, Cox):
         return []
 
-    def applying(factor: Factor) -> list[Factor]:
+    def applying(factor: Any) -> list[Factor]:
         kept = [side for side in sides(factor) if transition in positions(graph, side.on)]
         return [factor] if len(kept) == len(sides(factor)) else [*kept]
 

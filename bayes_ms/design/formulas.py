@@ -166,7 +166,7 @@ class Coding:
     ) -> Self:
         levels = {
             name: tuple(frame[name].cat.categories)
-            for name in frame
+            for name in frame.columns
             if isinstance(frame[name].dtype, pd.CategoricalDtype)
         }
         numeric = [name for name in formula.columns if name not in {*levels, *formula.factors}]
@@ -231,7 +231,7 @@ class Coding:
 
     def differences(self) -> list[tuple[str | None, str]]:
         """For each column, what its coefficient compares: a numeric factor if any, and the rest."""
-        described = []
+        described: list[tuple[str | None, str]] = []
         interacting = [term for term in self.spec.terms if len(term.factors) > 1]
         for name, term in zip(self.labels, self._term_objects(), strict=True):
             if len(term.factors) > 1:
@@ -263,7 +263,7 @@ class Coding:
         return [term for term, columns in self.spec.term_indices.items() for _ in columns][1:]
 
     def _levels_of(self, expression: str) -> list[Any] | None:
-        return self.spec.encoder_state[expression][1].get("categories")  # type: ignore[no-any-return]
+        return self.spec.encoder_state[expression][1].get("categories")
 
     def _base_level(self, expression: str) -> Any:
         """The level that treatment coding leaves out; None under any other coding."""

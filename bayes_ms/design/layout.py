@@ -196,7 +196,7 @@ class Layout:
 
     def _check_overlap(self) -> None:
         """Each hazard ratio must be the whole effect of its term, under a label of its own."""
-        seen: set[tuple[str, int | str]] = set()
+        seen: set[tuple[str, object]] = set()
         for effect in self.effects:
             for term, group in ((t, g) for t in effect.coding.labels for g in effect.groups):
                 for k in group.transitions:

@@ -42,7 +42,7 @@ def split(
         fractions.append((own[passed] - start[row]) / (stop[row] - start[row]))
         clocks.append(np.full(len(row), clock))
         firsts.append(first)
-    row, begin, crossed = map(np.concatenate, (rows, fractions, clocks))
+    row, begin, crossed = np.concatenate(rows), np.concatenate(fractions), np.concatenate(clocks)
     order = np.lexsort((begin, row))
     row, begin, crossed = row[order], begin[order], crossed[order]
     opens = np.flatnonzero(crossed < 0)

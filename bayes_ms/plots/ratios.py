@@ -29,7 +29,7 @@ def forest(table: pd.DataFrame, level: float, ax: Axes | None) -> Axes:
         rows["applies_to"] += [f", at {time:g}" for time in rows["time"]]
     by_term = rows.groupby("term", sort=False)
     ax = one_axes(ax, (7.5, 1.0 + 0.23 * (len(rows) + 1.3 * by_term.ngroups)))
-    groups, ticks, headings, y = list(dict.fromkeys(rows["group"])), {}, [], 0.0
+    groups, ticks, headings, y = list(dict.fromkeys(rows["group"])), dict[float, str](), [], 0.0
     for term, own in by_term:
         per = own["per"].iloc[0]
         headings.append(len(ticks))

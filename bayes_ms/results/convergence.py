@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ class Convergence:
         from arviz_stats.base import array_stats
 
         posterior = idata["posterior"]
-        arrays: Mapping[str, xr.DataArray] = {n: posterior[n] for n in REPORTED if n in posterior}
+        arrays: Mapping[str, Any] = {n: posterior[n] for n in REPORTED if n in posterior}
         keys = [
             (name, text)
             for name, own in arrays.items()
@@ -60,7 +60,7 @@ class Convergence:
         moves = np.ptp(values, axis=(1, 2)) > 0
         index = pd.MultiIndex.from_tuples(keys, names=["quantity", "label"])
         table = pd.DataFrame(dict(ess_bulk=ess, r_hat=r_hat), index)
-        diverging = idata.get("sample_stats", idata).get("diverging")
+        diverging = idata.children.get("sample_stats", idata).get("diverging")
         divergences = 0 if diverging is None else int(diverging.sum())
         # A weight that is zero by construction has nothing to converge to.
         return cls(table[moves | (values[:, 0, 0] != 0)], divergences)

@@ -51,7 +51,7 @@ class Wald(Printable):
     def _unit(self, key: object) -> np.ndarray:
         if (pair := _pair(key)) not in self._index:
             raise ModelError(unknown("coefficient", pair, self._index))
-        return np.eye(len(self._index))[[self._index.get_loc(pair)]]
+        return np.eye(len(self._index))[[list(self._index).index(pair)]]
 
     def _sections(self) -> list[Section]:
         return [
