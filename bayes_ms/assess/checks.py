@@ -29,22 +29,22 @@ class PredictiveCheck(Printable):
     clock: str
     unit: str | None
 
-    def summary(self, *, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """The observed value, with the mean and a pointwise interval of the repeats."""
         table = self.observed.to_series().to_frame("observed")
         repeats = self.replicated.to_numpy().reshape(-1, len(table))
         table["estimate"] = repeats.mean(axis=0)
-        table["lower"], table["upper"] = np.quantile(repeats, interval_ends(prob), axis=0)
+        table["lower"], table["upper"] = np.quantile(repeats, interval_ends(level), axis=0)
         table["outside"] = (table["observed"] < table["lower"] - 1e-12) | (
             table["observed"] > table["upper"] + 1e-12
         )
         return table
 
-    def plot(self, *, prob: float = 0.95, ax: Any = None) -> np.ndarray:
+    def plot(self, *, level: float = 0.95, ax: Any = None) -> np.ndarray:
         """The observed curves over the bands of the repeats, with a panel for each state."""
         from bayes_ms.plots import probabilities
 
-        table = self.summary(prob=prob)
+        table = self.summary(level=level)
         return probabilities.curves(table, self.title, self.unit, None, ax, clock=self.clock)
 
     def _sections(self) -> list[Section]:

@@ -29,22 +29,22 @@ class EventCheck(Printable):
     clock: str
     unit: str | None
 
-    def summary(self, *, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """For each cell with time at risk: observed, expected, their ratio, and the interval in
         which the observed count should lie, as a Poisson count around each draw's expectation."""
         table = pd.DataFrame({n: self.dataset[n].to_series() for n in ("exposure", "observed")})
         expected = self.dataset["expected"].to_numpy().reshape(-1, len(table))
         table["expected"] = expected.mean(axis=0)
-        table["lower"], table["upper"] = (_quantile(expected, end) for end in interval_ends(prob))
+        table["lower"], table["upper"] = (_quantile(expected, end) for end in interval_ends(level))
         table["ratio"] = table["observed"] / table["expected"]
         return table[(table["exposure"] > 0) | (table["observed"] > 0)]
 
-    def plot(self, *, prob: float = 0.95, ax: Any = None) -> np.ndarray:
+    def plot(self, *, level: float = 0.95, ax: Any = None) -> np.ndarray:
         """Observed over expected by period, with a panel for each transition."""
         from bayes_ms.plots import assessment
 
         periods = list(self.dataset.indexes["period"])
-        return assessment.events(self.summary(prob=prob), periods, self.clock, self.unit, ax)
+        return assessment.events(self.summary(level=level), periods, self.clock, self.unit, ax)
 
     def _sections(self) -> list[Section]:
         note = "lower and upper bound 95% of the counts that the model would give."

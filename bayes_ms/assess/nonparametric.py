@@ -191,11 +191,11 @@ class Estimate(Printable):
             raise ModelError(unknown("quantity", quantity, known))
         return quantity or known[0]
 
-    def summary(self, quantity: str | None = None, *, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, quantity: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """The estimate, its standard error, and a pointwise interval on the log or logit scale."""
         quantity = self._chosen(quantity)
         estimate, se = (self.dataset[name].to_series() for name in (quantity, f"{quantity}_se"))
-        z, table = special.ndtri(interval_ends(prob)), pd.DataFrame(dict(estimate=estimate, se=se))
+        z, table = special.ndtri(interval_ends(level)), pd.DataFrame(dict(estimate=estimate, se=se))
         for name, score in zip(("lower", "upper"), z, strict=True):
             with np.errstate(all="ignore"):
                 end = estimate * np.exp(score * se / estimate)
@@ -206,12 +206,12 @@ class Estimate(Printable):
         return table
 
     def plot(
-        self, quantity: str | None = None, *, prob: float = 0.95, ax: Any = None
+        self, quantity: str | None = None, *, level: float = 0.95, ax: Any = None
     ) -> np.ndarray:
         """A panel for each state or transition, with a curve and band for each group."""
         from bayes_ms.plots import probabilities
 
-        table, title = self.summary(quantity, prob=prob), TITLES[self._chosen(quantity)]
+        table, title = self.summary(quantity, level=level), TITLES[self._chosen(quantity)]
         return probabilities.curves(table, title, self.unit, None, ax, clock=self.clock)
 
     def _sections(self) -> list[Section]:

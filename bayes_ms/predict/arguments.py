@@ -45,10 +45,10 @@ def checked_times(times: Any, start: float) -> np.ndarray:
     return np.asarray(times)
 
 
-def interval_ends(prob: float) -> list[float]:
-    if not 0 < prob < 1:
-        raise ModelError(f"prob must lie between 0 and 1, as in 0.95, not {prob!r}.")
-    return [(1 - prob) / 2, (1 + prob) / 2]
+def interval_ends(level: float) -> list[float]:
+    if not 0 < level < 1:
+        raise ModelError(f"level must lie between 0 and 1, as in 0.95, not {level!r}.")
+    return [(1 - level) / 2, (1 + level) / 2]
 
 
 def whole_number(value: Any, name: str) -> int:

@@ -21,7 +21,7 @@ from bayes_ms.predict.solvers import Chain, MarkovSolver, Solver, solver_for
 BATCH_FLOATS = 4_000_000
 BY_STATE = ("occupancy", "time_in_state", "ever_entered", "visits")
 BY_TRANSITION = ("exit_risk", "transitions")
-_MOST_CASES = 4096
+_MOST_CASES = 16_384
 _PILOT_DRAWS = 16
 _QUIET_SECONDS = 2.0
 
@@ -191,8 +191,8 @@ class _Job:
         first = 0
         while first < n_draws:
             cases = self._batch_size()
-            last = min(n_draws, first + max(cases // (n_profiles * n_nodes), min(cases, 16)))
-            own = replace(whole, intensities=some_draws(whole.intensities, np.arange(first, last)))
+            last = min(n_draws, first + max(cases // (n_profiles * n_nodes), min(cases, 64)))
+            own = whole.under(some_draws(whole.intensities, np.arange(first, last)))
             nodes = max(cases // (last - first), 1)
             step = max(nodes // n_nodes, 1)
             for i in range(0, n_profiles, step):
@@ -212,7 +212,7 @@ class _Job:
         count = min(n_draws, _PILOT_DRAWS // (1 if n_profiles * n_nodes == 1 else 4))
         sample = some_draws(whole.intensities, np.arange(count) * n_draws // count)
         likeliest = int(whole.weights.argmax())
-        pilot = replace(whole, intensities=sample).part(
+        pilot = whole.under(sample).part(
             slice(0, None, -(-n_profiles // 4)), slice(likeliest, likeliest + 1)
         )
         for solver in self.solvers:

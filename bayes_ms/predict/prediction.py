@@ -26,9 +26,9 @@ TITLES = {
 _ROWS_SHOWN = 30
 
 
-def summarise(values: xr.DataArray, prob: float = 0.95) -> pd.DataFrame:
+def summarise(values: xr.DataArray, level: float = 0.95) -> pd.DataFrame:
     """The mean, SD and equal-tailed interval over draws; without draws, the estimate alone."""
-    ends = interval_ends(prob)
+    ends = interval_ends(level)
     dims = [dim for dim in values.dims if dim not in DRAWS]
     index = pd.MultiIndex.from_product([values.indexes[dim] for dim in dims], names=dims)
     flat = values.transpose(..., *dims).to_numpy().reshape(-1, len(index))
@@ -90,9 +90,9 @@ class Quantities(Printable):
             raise ModelError(unknown("quantity", name, TITLES))
         return self.dataset[name]
 
-    def summary(self, quantity: str = "occupancy", *, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, quantity: str = "occupancy", *, level: float = 0.95) -> pd.DataFrame:
         """A table of one quantity: its mean over draws, SD and equal-tailed interval."""
-        return summarise(self._quantity(quantity), prob)
+        return summarise(self._quantity(quantity), level)
 
     def plot(
         self,
@@ -100,7 +100,7 @@ class Quantities(Printable):
         *,
         kind: str = "curves",
         states: Sequence[object] | str | None = None,
-        prob: float = 0.95,
+        level: float = 0.95,
         ax: Any = None,
     ) -> np.ndarray:
         """Plot a quantity against time, and return the axes.
@@ -129,7 +129,7 @@ class Quantities(Printable):
             title = f"{'Ratio' if self.neutral else 'Difference'}: {title.lower()}"
         if quantity == "time_in_state" and unit and not self.neutral:
             title += f" ({unit})"
-        table = summarise(values, prob)
+        table = summarise(values, level)
         if kind == "stacked":
             return probabilities.stacked(table, title, unit, ax)
         return probabilities.curves(table, title, unit, self.neutral, ax)

@@ -1,7 +1,7 @@
 """Intensities along the future of some profiles, for a batch of cases that share their clocks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -80,6 +80,7 @@ class Rates:
 
     `frames` holds all profiles for each segment of the path, and `designs` their design rows for
     each transition, as (segments, profiles, x). `profiles` picks those of this batch.
+    `shared` keeps baselines and coefficients for the other parts under the same draws.
     """
 
     intensities: Intensities
@@ -89,6 +90,7 @@ class Rates:
     profiles: np.ndarray
     nodes: np.ndarray
     weights: np.ndarray
+    shared: dict[tuple[object, ...], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -103,6 +105,10 @@ class Rates:
         """How much of each case's error reaches the result, at most."""
         relative = np.sqrt(self.weights / self.weights.max())
         return np.broadcast_to(relative[:, None], self.shape).ravel()
+
+    def under(self, intensities: Intensities) -> Self:
+        """The same profiles under other draws."""
+        return replace(self, intensities=intensities, shared={})
 
     def part(self, profiles: slice, nodes: slice) -> Self:
         chosen = self.profiles[profiles]
@@ -137,9 +143,13 @@ class Rates:
             assert self.intensities.frailty_root is not None
             level += self.nodes @ self.intensities.frailty_root[:, k].T
         if transition.proportional and entries is None and not len(setting.changes):
-            values = baseline_at(transition, setting.strata[k, 0], readings).T[:, None, :]
-            beta = transition.coefficients({name: r[:1] for name, r in readings.items()})
-            level += (self.designs[k][0, self.profiles] @ beta[:, :, 0].T)[:, None, :]
+            key = (k, *(reading.tobytes() for reading in readings.values()))
+            if key not in self.shared:
+                values = baseline_at(transition, setting.strata[k, 0], readings).T[:, None, :]
+                beta = transition.coefficients({name: r[:1] for name, r in readings.items()})
+                self.shared[key] = _apply(operator, values), beta[:, :, 0].T
+            values, beta = self.shared[key]
+            level += (self.designs[k][0, self.profiles] @ beta)[:, None, :]
         else:
             values = np.empty((len(elapsed), n_profiles, n_draws))
             segments = np.searchsorted(setting.changes, elapsed)
@@ -147,8 +157,7 @@ class Rates:
                 at = np.flatnonzero(segments == segment)
                 own = {name: reading[at] for name, reading in readings.items()}
                 values[at] = self._values(k, segment, own, None if entries is None else entries[at])
-        if operator is not None:
-            values = (operator @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+            values = _apply(operator, values)
         out = np.empty((len(values), level.size)) if out is None else out
         np.multiply(values[:, :, None, :], multiplier(level), out=out.reshape(-1, *self.shape))
         return out
@@ -168,3 +177,9 @@ class Rates:
         beta = np.ascontiguousarray(transition.coefficients(readings).T)
         baseline = baseline_at(transition, self.setting.strata[k, segment], readings)
         return np.asarray(multiplier(x @ beta) * baseline.T[:, None, :])
+
+
+def _apply(operator: sparse.csr_array | None, values: np.ndarray) -> np.ndarray:
+    if operator is None:
+        return np.ascontiguousarray(values)
+    return np.asarray(operator @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])

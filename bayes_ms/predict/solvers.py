@@ -194,6 +194,7 @@ class RenewalSolver(Solver):
             if len(inside) <= _BREAKS_ON_MESH:
                 self.mesh = merged(self.mesh, inside[apart])
         self.first_order, self.probed = False, len(self.mesh) + 75
+        self.ends_matter = False
         self.pieces, self.smooth = [], []
         for exits in self.exits:
             own = [t for k in exits if uses_duration(t := self.transitions[k])]
@@ -222,7 +223,7 @@ class RenewalSolver(Solver):
         return size * (4 if self.first_order else 1)
 
     def solve(self, rates: Rates, margin: float = 1.0) -> np.ndarray:
-        target = margin * self.tolerance
+        target, earlier = margin * self.tolerance, [np.inf] * 3
         while True:
             finer = self._halved(self.pieces)
             rough = self._on(self.mesh, self.pieces, rates)[0]
@@ -250,7 +251,9 @@ class RenewalSolver(Solver):
                 if self._errors(rough, between, rates)[reported].max() > target / 2:
                     self._refine_pieces(tables, rates)
             if from_mesh > target / 2:
-                self._refine_mesh(fine, errors, rates)
+                stalls = sum(from_mesh > 0.9 * own for own in earlier[-3:])
+                self._refine_mesh(fine, errors, rates, stalls)
+                earlier.append(from_mesh if stalls < 3 else np.inf)
             if (
                 len(self.mesh) + sum(map(len, self.pieces)) == before
                 or len(self.mesh) > RENEWAL_CELLS + len(self.times)
@@ -261,14 +264,21 @@ class RenewalSolver(Solver):
     def _halved(self, pieces: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [halved(p) if smooth else p for p, smooth in zip(pieces, self.smooth, strict=True)]
 
-    def _refine_mesh(self, fine: np.ndarray, errors: np.ndarray, rates: Rates) -> None:
-        """Halve the cells in which entries are least even, or in which the error grows most."""
+    def _refine_mesh(self, fine: np.ndarray, errors: np.ndarray, rates: Rates, stalls: int) -> None:
+        """Halve the cells in which entries are least even, or in which the error grows most.
+
+        If that has stalled, the cause is usually a cell after which rates jump; else halve all.
+        """
         n, widths = self.chain.n_states, np.diff(self.mesh)
         flows = np.diff(fine[:, 2 * n :], axis=0) / np.maximum(fine[-1, 2 * n :], 1.0)
         uneven = (np.abs(flows[::2] - flows[1::2]) * rates.importance).max(axis=(1, 2))
         growth = np.diff(errors, axis=0).max(axis=(1, 2))
         wide = widths > _NARROWEST * self.times[-1]
-        self.mesh = halved(self.mesh, _worst(uneven * widths * wide) | _worst(growth * wide))
+        marked = _worst(uneven * widths * wide) | _worst(growth * wide)
+        if stalls or self.ends_matter:
+            self.ends_matter = self.ends_matter or stalls > 1
+            marked |= np.isin(self.mesh[1:], np.concatenate(list(self.time_breaks.values())))
+        self.mesh = halved(self.mesh, wide & (marked | (stalls == 3)))
 
     def _refine_pieces(self, tables: Sequence[np.ndarray], rates: Rates) -> None:
         """Halve the pieces of duration over which the rates change most for those who are left."""

@@ -1,6 +1,6 @@
 """One transition's intensity along many stays, each with its own covariates and clocks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,8 @@ from bayes_ms.design.intensities import TransitionIntensity
 from bayes_ms.numerics.averages import GAUSS_ORDER, merged, unit_rule
 from bayes_ms.numerics.cells import split
 from bayes_ms.predict.rates import baseline_at, multiplier
+
+type _Arrays = tuple[np.ndarray, ...]
 
 _SMOOTH_CELLS = 32
 _BATCH_FLOATS = 4_000_000
@@ -41,46 +43,65 @@ class Stays:
             rise = self._cumulative(own, table, end) - self._cumulative(own, table, begin)
             return np.asarray(np.maximum(rise, 0) * self._ratios({clock: own[-1:]}))
         out = np.zeros((n_draws, len(self.length)))
-        width = n_draws * sum(map(len, edges.values())) * (1 + self.x.shape[1])
-        for first in range(0, len(self.length), step := max(_BATCH_FLOATS // width, 1)):
-            some = self.only(slice(first, first + step))
-            starts = [some.origins[clock] for clock in edges]
-            stops = [some.origins[clock] + self.speeds[clock] * some.length for clock in edges]
-            parts = split(starts, stops, list(edges.values()), [0.0] * len(edges))
-            pieces = some.only(parts.row)
-            values = pieces._between(parts.begin * pieces.length, parts.end * pieces.length)
-            opens = np.flatnonzero(np.diff(parts.row, prepend=-1))
-            out[:, first : first + step] = np.add.reduceat(values, opens, axis=1)
+        for rows, row, _, _, gains in self._segments(edges, n_draws):
+            opens = np.flatnonzero(np.diff(row, prepend=-1))
+            out[:, rows] = np.add.reduceat(gains, opens, axis=1)
         return out
 
     def time_to_reach(self, target: np.ndarray) -> np.ndarray:
-        """Under one draw, when each stay's integrated intensity is `target`; infinite if never."""
-        edges = self._edges()
-        rows, reached = np.arange(len(target)), np.full(len(target), np.inf)
-        at, left = np.zeros(len(target)), target
-        ahead = {c: np.searchsorted(own, self.origins[c], side="right") for c, own in edges.items()}
-        if self._has_table:
-            at, left = self._skip_cells(edges, ahead, target)
-        edges = {clock: np.append(own, np.inf) for clock, own in edges.items()}
-        stays, going = self, at < self.length
-        while going.any():
-            stays, rows, at, left = stays.only(going), rows[going], at[going], left[going]
-            ahead = {clock: numbers[going] for clock, numbers in ahead.items()}
-            breaks = {
-                clock: (own[ahead[clock]] - stays.origins[clock]) / self.speeds[clock]
-                for clock, own in edges.items()
-            }
-            end = np.maximum(np.minimum.reduce([stays.length, *breaks.values()]), at)
-            gain = np.where(end > at, stays._between(at, end)[0], 0.0)
-            hit = gain > left
-            if hit.any():
-                reached[rows[hit]] = stays.only(hit)._invert(
-                    at[hit], end[hit], left[hit], gain[hit]
-                )
-            for clock, times in breaks.items():
-                ahead[clock] += times <= end
-            at, left, going = end, left - gain, ~hit & (end < stays.length)
+        """Under one draw, when each stay's integrated intensity is `target`. If that is not
+        within its length, the time is some later one, or infinite."""
+        edges, reached = self._edges(), np.full(len(target), np.inf)
+        found = self._find_in_table(edges, target) if self._has_table else None
+        for rows, *cell in [found] if found else self._find_in_segments(edges, target):
+            if len(rows):
+                reached[rows] = self.only(rows)._invert(*cell)
         return reached
+
+    def _segments(self, edges: Mapping[str, np.ndarray], n_draws: int) -> Iterator[_Arrays]:
+        """Batches of stays, cut at every break. Gives the stays, and then for each segment its
+        stay among them, its beginning and end, and its integrated intensity."""
+        width = sum(map(len, edges.values())) * len(self._rule[0]) * (1 + self.x.shape[1])
+        step = max(_BATCH_FLOATS // (n_draws * width), 1)
+        for first in range(0, len(self.length), step):
+            some = self.only(rows := np.arange(first, min(first + step, len(self.length))))
+            starts = [some.origins[clock] for clock in edges]
+            stops = [some.origins[clock] + self.speeds[clock] * some.length for clock in edges]
+            parts = split(starts, stops, [own[1:-1] for own in edges.values()], [0.0] * len(edges))
+            pieces = some.only(parts.row)
+            begin, end = parts.begin * pieces.length, parts.end * pieces.length
+            yield rows, parts.row, begin, end, pieces._between(begin, end)
+
+    def _find_in_segments(
+        self, edges: Mapping[str, np.ndarray], target: np.ndarray
+    ) -> Iterator[_Arrays]:
+        """The stays that reach the target, each with the arguments of `_invert` for its cell."""
+        for rows, row, begin, end, (gains,) in self._segments(edges, 1):
+            opens = np.flatnonzero(np.diff(row, prepend=-1))
+            rank = np.arange(len(row)) - opens[row]
+            sums = np.zeros((len(rows), rank.max() + 2))
+            sums[row, rank + 1] = gains
+            sums = sums.cumsum(axis=1)
+            hit = np.flatnonzero(sums[:, -1] > target[rows])
+            cell = (sums[hit] > target[rows[hit], None]).argmax(axis=1) - 1
+            at = opens[hit] + cell
+            yield rows[hit], begin[at], end[at], target[rows[hit]] - sums[hit, cell], gains[at]
+
+    def _find_in_table(self, edges: Mapping[str, np.ndarray], target: np.ndarray) -> _Arrays | None:
+        """As `_find_in_segments`; None if a very high intensity leaves the table too few digits."""
+        ((clock, own),) = edges.items()
+        table, origin = self._table(own), self.origins[clock]
+        ratios = np.maximum(self._ratios({clock: own[-1:]})[0], 1e-200)
+        so_far = self._cumulative(own, table, origin)[0]
+        if (so_far * ratios).max() > 1e6:
+            return None
+        goal = so_far + target / ratios
+        hit = np.flatnonzero(goal < table[0, -1])
+        cell = np.searchsorted(table[0], goal[hit], side="right") - 1
+        begin, end = ((own[c] - origin[hit]) / self.speeds[clock] for c in (cell, cell + 1))
+        passed, ratios = np.maximum(table[0, cell], so_far[hit]), ratios[hit]
+        left, whole = (goal[hit] - passed) * ratios, (table[0, cell + 1] - passed) * ratios
+        return hit, np.maximum(begin, 0), end, left, whole
 
     @property
     def _has_table(self) -> bool:
@@ -103,28 +124,31 @@ class Stays:
         return edges
 
     def _ratios(self, readings: Mapping[str, np.ndarray]) -> np.ndarray:
-        beta = self.transition.coefficients(readings)
-        if self.transition.proportional:
-            return multiplier(beta[:, :, 0] @ self.x.T)
-        return multiplier(np.einsum("dxn,nx->dn", beta, self.x))
+        """Constant hazard ratios: (draws, stays)."""
+        return multiplier(self.transition.coefficients(readings)[:, :, 0] @ self.x.T)
 
     def _intensity(self, elapsed: np.ndarray) -> np.ndarray:
-        readings = {c: origin + self.speeds[c] * elapsed for c, origin in self.origins.items()}
-        baseline = baseline_at(self.transition, self.stratum, readings)
-        return np.asarray(baseline * self._ratios(readings))
+        """At elapsed times (nodes, stays): (draws, nodes, stays)."""
+        readings = {c: (at + self.speeds[c] * elapsed).ravel() for c, at in self.origins.items()}
+        baseline = baseline_at(self.transition, self.stratum, readings).reshape(-1, *elapsed.shape)
+        if self.transition.proportional:
+            return np.asarray(baseline * self._ratios(readings)[:, None])
+        beta = self.transition.coefficients(readings)
+        beta = beta.reshape(*beta.shape[:2], *elapsed.shape)
+        return np.asarray(baseline * multiplier(np.einsum("dxmn,nx->dmn", beta, self.x)))
 
     def _between(self, begin: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The integral over a part of each stay that crosses no break."""
-        width, rule = end - begin, zip(*self._rule, strict=True)
-        return np.asarray(width * sum(w * self._intensity(begin + f * width) for f, w in rule))
+        fractions, weights = self._rule
+        values = self._intensity(begin + np.outer(fractions, end - begin))
+        return np.asarray((end - begin) * (weights @ values))
 
     def _baseline_between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         ((clock, speed),) = self.speeds.items()
-        total = sum(
-            w * baseline_at(self.transition, self.stratum, {clock: low + f * (high - low)})
-            for f, w in zip(*self._rule, strict=True)
-        )
-        return np.asarray(total * (high - low) / speed)
+        fractions, weights = self._rule
+        nodes = low + np.outer(fractions, high - low)
+        values = baseline_at(self.transition, self.stratum, {clock: nodes.ravel()})
+        return np.asarray(weights @ values.reshape(-1, *nodes.shape) * (high - low) / speed)
 
     def _table(self, edges: np.ndarray) -> np.ndarray:
         cells = self._baseline_between(edges[:-1], edges[1:])
@@ -137,23 +161,6 @@ class Stays:
             total[:, inside] += self._baseline_between(edges[cell[inside]], at[inside])
         return total
 
-    def _skip_cells(
-        self, edges: Mapping[str, np.ndarray], ahead: dict[str, np.ndarray], target: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Go straight to the cell in which the target is reached. Returns the time, and what is
-        left of the target, and moves `ahead` on."""
-        ((clock, own),) = edges.items()
-        table, begin = self._table(own), self.origins[clock]
-        ratios = np.maximum(self._ratios({clock: own[-1:]})[0], 1e-200)
-        so_far = self._cumulative(own, table, begin)[0]
-        goal = so_far + target / ratios
-        cell = np.searchsorted(table[0], goal, side="right") - 1
-        # After a very high intensity, the table has no digits left for the target.
-        skips = (cell >= ahead[clock]) & (so_far * ratios < 1e6)
-        ahead[clock] = np.where(skips, cell + 1, ahead[clock])
-        at = np.where(skips, (own[cell] - begin) / self.speeds[clock], 0.0)
-        return at, np.where(skips, (goal - table[0, cell]) * ratios, target)
-
     def _invert(
         self, begin: np.ndarray, end: np.ndarray, target: np.ndarray, whole: np.ndarray
     ) -> np.ndarray:
@@ -164,7 +171,7 @@ class Stays:
             stays, now = self.only(rows), at[rows]
             excess = stays._between(begin[rows], now)[0] - target[rows]
             low, high = np.where(excess < 0, now, low), np.where(excess < 0, high, now)
-            step = now - excess / np.maximum(stays._intensity(now)[0], 1e-200)
+            step = now - excess / np.maximum(stays._intensity(now[None])[0, 0], 1e-200)
             at[rows] = np.where((step >= low) & (step <= high), step, (low + high) / 2)
             going = np.abs(at[rows] - now) > 1e-10 * now
             rows, low, high = rows[going], low[going], high[going]

@@ -9,6 +9,7 @@ from bayes_ms.predict.predictor import Predictor
 if TYPE_CHECKING:
     from bayes_ms.assess.checks import PredictiveCheck
     from bayes_ms.assess.checks_events import EventCheck
+    from bayes_ms.assess.checks_sharing import SharingCheck
     from bayes_ms.assess.scores import Scores
 
 
@@ -105,6 +106,41 @@ class Predicting(Predictor):
             draws=draws,
             progressbar=progressbar,
         )
+
+    def check_sharing(
+        self, effect: str | None = None, *, level: float = 0.95, **options: Any
+    ) -> "SharingCheck":
+        """Each source state's shared hazard ratio, beside its destination-specific ones.
+
+        It fits whichever of the two models this is not, in the way that this one was fitted.
+
+        Parameters
+        ----------
+        effect
+            An effect's formula, or a term of it. By default every effect that transitions share;
+            if none is shared, every effect.
+        options
+            For `Model.fit`, such as `random_seed`.
+        """
+        from bayes_ms.assess import checks_sharing as sharing
+
+        result: Any = self
+        model, both = result.model, list[Any]()
+        if getattr(self, "_group", None) == "prior":
+            raise ModelError("check_sharing compares estimates. Call it on fit() or mle().")
+        chosen = sharing.chosen_effects(model.effects, effect)
+        for by in ("source", "transition"):
+            effects = sharing.with_sharing(model.effects, chosen, by)
+            same = all(model.effects[i].by == by for i in chosen)
+            both.append(self if same else self._refitted(model.replace(effects=effects), options))
+        shared, separate = (own.hazard_ratios(level=level) for own in both)
+        table = sharing.side_by_side(model.data.graph, shared, separate)
+        return sharing.SharingCheck(table, *both)
+
+    def _refitted(self, model: Any, options: dict[str, Any]) -> Any:
+        """Another model, fitted as this result was."""
+        from_draws = bool(self._intensities().draw_shape)
+        return model.fit(**options) if from_draws else model.mle(**options)
 
     def score(
         self,
