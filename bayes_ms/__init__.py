@@ -14,6 +14,7 @@ from bayes_ms.results.mle import MLE
 from bayes_ms.results.wald import wald
 from bayes_ms.spec.baselines import Cox, Surface
 from bayes_ms.spec.effects import Effect, Frailty
+from bayes_ms.spec.markers import Marker
 from bayes_ms.spec.priors import Horseshoe, Prior
 from bayes_ms.spec.time_functions import Constant, Gompertz, Linear, Piecewise, Spline, Weibull
 
@@ -32,6 +33,7 @@ __all__ = [
     "Histories",
     "Horseshoe",
     "Linear",
+    "Marker",
     "Model",
     "ModelError",
     "Piecewise",

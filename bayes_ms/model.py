@@ -16,6 +16,7 @@ from bayes_ms.results.description import describe
 from bayes_ms.results.fit import Fit, PriorDraws
 from bayes_ms.results.mle import MLE
 from bayes_ms.spec.effects import Effect, Frailty
+from bayes_ms.spec.markers import Feature
 from bayes_ms.spec.time_functions import Piecewise
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
     from bayes_ms.backend.problem import Problem
 
-type AnyEffect = str | Effect | Frailty
+type AnyEffect = str | Feature | Effect | Frailty
 type Seed = int | np.random.Generator | None
 
 
@@ -108,7 +109,8 @@ class Model(Printable):
         options = dict(draws=draws, tune=tune, target_accept=target_accept)
         given = {name: value for name, value in options.items() if value is not None}
         settings = fitting.settings_from(given, chains, cores, _seed(random_seed))
-        loose = resting_on_prior(self._problem.linear, self._problem.peak.mode)
+        problem = self._without_markers()._problem
+        loose = resting_on_prior(problem.linear, problem.peak.mode)
         notes = self._warn(
             f"The data do not determine {loose}. That rests on the prior." * bool(loose)
         )
@@ -180,6 +182,10 @@ class Model(Printable):
         from bayes_ms.backend.problem import Problem
 
         return Problem(self.design)
+
+    def _without_markers(self) -> Self:
+        kept = [e for e in self.effects if not isinstance(getattr(e, "formula", None), Feature)]
+        return self if len(kept) == len(self.effects) else self.replace(effects=kept)
 
     @property
     def _is_extended(self) -> bool:

@@ -18,12 +18,15 @@ import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic, overload
 
-from bayes_ms.design import frailties
 from bayes_ms.design.parameters import Structure
-from bayes_ms.numerics import kernels
 
 _DOUBLES = types.CPointer(types.float64)
 _ROW = 3  # for each array in the table: its address and two lengths
+_SOURCES = (
+    *(f"backend/{name}" for name in ("compiled", "density", "ops", "pymc_model", "transforms")),
+    *(f"numerics/{name}" for name in ("joint", "kernels", "mixed")),
+    *(f"design/{name}" for name in ("covariances", "frailties")),
+)
 
 
 @intrinsic
@@ -69,12 +72,10 @@ def copy_position() -> Any:
 
 
 @cache
-def _environment() -> bytes:
+def environment() -> bytes:
     """Whatever, beside the structure, the compiled code depends on."""
-    sources = [
-        *sorted(Path(__file__).parent.glob("*.py")),
-        *(Path(m.__file__ or "") for m in (kernels, frailties)),
-    ]
+    package = Path(__file__).parents[1]
+    sources = [package / f"{name}.py" for name in _SOURCES]
     versions = " ".join(version(name) for name in ("pymc", "pytensor"))
     return hashlib.sha256(b"".join([versions.encode(), *map(Path.read_bytes, sources)])).digest()
 
@@ -100,7 +101,7 @@ def _compile(structure: Structure, array_types: tuple[tuple[str, str, int], ...]
 
     function = FunctionType(_log_density.__code__, globals() | {"_evaluate": evaluate})
     # Numba names cache files after the function, so structures never share, or race for, a file.
-    key = hashlib.sha256(_environment() + repr((structure, array_types)).encode()).hexdigest()
+    key = hashlib.sha256(environment() + repr((structure, array_types)).encode()).hexdigest()
     function.__qualname__ = f"log_density_{key[:24]}"
     signature = types.int64(types.int64, _DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(types.int64))
     return numba.cfunc(signature, cache=True)(function)

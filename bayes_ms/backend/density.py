@@ -52,7 +52,7 @@ def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, l
     z, *rest = _split(x, arrays["sampler.sizes"], 1 + len(others))
     jacobians = []
     for name, value in zip(others, rest, strict=True):
-        if not variables[name].is_bounded:
+        if not variables[name].is_bounded and variables[name].kind != "random":
             transform, inputs = builder.transform(variables[name]), model[name].owner.inputs
             value, jacobian = in_sampler_terms(
                 [transform.backward(value, *inputs), transform.log_jac_det(value, *inputs)]

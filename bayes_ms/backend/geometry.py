@@ -17,6 +17,7 @@ from bayes_ms.numerics.sparse import Matrix
 from bayes_ms.spec.families import quantile
 
 NEGLIGIBLE = 0.01  # a coupling, in standard deviations, that is not worth its arithmetic
+PEAK_TOLERANCE = 1e-6  # in log density
 FEW_CLUSTERS = 500  # among more, no one frailty moves the other parameters much
 _QUARTILE = 0.6744897501960817  # of the standard normal
 
@@ -43,8 +44,15 @@ class Peak:
             return value - z @ z / 2, gradient - z / sd
 
         mode, _, curvature, _ = climb(
-            penalised, lambda point: model.information(point) + np.diag(sd**-2), model.start
+            penalised,
+            lambda point: model.information(point) + np.diag(sd**-2),
+            model.start,
+            tolerance=PEAK_TOLERANCE,
         )
+        if not model.likelihood.concave:
+            # Differences, and a peak that is not quite reached, can leave it indefinite.
+            values, vectors = linalg.eigh(curvature * np.outer(sd, sd))
+            curvature = vectors * np.maximum(values, 1) @ vectors.T / np.outer(sd, sd)
         return cls(priors, sd, mode, curvature)
 
 
@@ -171,6 +179,9 @@ def _normal_priors(parameters: Parameters) -> dict[str, tuple[np.ndarray, np.nda
     """A mean and a standard deviation that resemble each variable's prior."""
     priors: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     for variable in parameters.structure.variables:
+        if variable.kind in ("frailty", "random"):
+            priors[variable.name] = np.zeros(1), np.ones(1)
+            continue
         if not variable.inputs:
             low, middle, high = (_quantile(parameters, variable, p) for p in (0.25, 0.5, 0.75))
             priors[variable.name] = middle, (high - low) / (2 * _QUARTILE)
@@ -213,8 +224,11 @@ def _start(
 ) -> tuple[np.ndarray, np.ndarray]:
     size = len(parameters.labels[variable.name])
     if variable.kind == "plain" or not variable.is_bounded:
-        return np.zeros(size), np.full(size, 2.0)
+        return np.zeros(size), np.full(size, 1.5 if variable.kind in ("frailty", "random") else 2.0)
     value, jitter = _quantile(parameters, variable, 0.5), 1.0
+    if variable.name in (estimates := model.design.markers.rough_variables):
+        low, high = (_quantile(parameters, variable, p) for p in (1e-4, 1 - 1e-4))
+        value, jitter = np.clip(estimates[variable.name], low, high), 0.1
     if variable.kind == "bounded":
         low, high = (_quantile(parameters, variable, p) for p in (0.01, 0.99))
         value, jitter = np.clip(mode[model.slices[variable.name]], low, high), 0.2

@@ -1,8 +1,6 @@
 """The compiled kernels as PyTensor operations."""
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +10,14 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
-from bayes_ms.numerics import kernels
+from bayes_ms.backend.compiled import environment
+from bayes_ms.numerics.joint import Joint
 from bayes_ms.numerics.kernels import sparse_dot, unit_lower_solve
-from bayes_ms.numerics.likelihood import PARTS
+from bayes_ms.numerics.likelihood import Exposure, RiskSets, SummedRates
 
+PARTS = {part.name: part for part in (Exposure, SummedRates, RiskSets, Joint)}
 # PyTensor's cache on disk must not outlive a change to the kernels.
-_SOURCE_KEY = hashlib.sha256(Path(kernels.__file__).read_bytes() + Path(__file__).read_bytes())
+_SOURCE_KEY = environment().hex()
 
 
 class _KernelOp(Op):
@@ -118,7 +118,7 @@ def _numba_sparse_dot(op: SparseDot, node: Apply, **kwargs: Any) -> tuple[Any, s
     def sparse_product(x: Any, index: Any, data: Any) -> Any:
         return sparse_dot(np.ascontiguousarray(x), index, data, np.int64(transposed))
 
-    return numba_njit(sparse_product), f"{_SOURCE_KEY.hexdigest()}_{transposed}"
+    return numba_njit(sparse_product), f"{_SOURCE_KEY}_{transposed}"
 
 
 @register_funcify_and_cache_key(UnitLowerSolve)
@@ -128,7 +128,7 @@ def _numba_unit_lower_solve(op: UnitLowerSolve, node: Apply, **kwargs: Any) -> t
     def solve(x: Any, data: Any, index: Any) -> Any:
         return unit_lower_solve(x, data, index, np.int64(transposed))
 
-    return numba_njit(solve), f"{_SOURCE_KEY.hexdigest()}_{transposed}"
+    return numba_njit(solve), f"{_SOURCE_KEY}_{transposed}"
 
 
 @register_funcify_and_cache_key(LikelihoodPart)
@@ -139,4 +139,4 @@ def _numba_likelihood_part(op: LikelihoodPart, node: Apply, **kwargs: Any) -> tu
         total, gradient = kernel(np.ascontiguousarray(theta), *arrays)
         return np.array(total), gradient
 
-    return numba_njit(part), f"{_SOURCE_KEY.hexdigest()}_{op.part}"
+    return numba_njit(part), f"{_SOURCE_KEY}_{op.part}"

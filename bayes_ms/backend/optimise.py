@@ -16,9 +16,10 @@ ACCEPTABLE = 1e-2  # an error that the finest quadrature may leave
 
 
 class LinearModel:
-    """Theta is `matrix @ point`, where the point joins the variables named in `slices`.
+    """Theta is `matrix @ point + held`, where the point joins the variables named in `slices`.
 
-    Frailties are held at zero. `refinement` is that of the quadrature.
+    What follows the layout's theta is `held`: frailties and markers' z at zero, and markers'
+    scales at rough estimates. `refinement` is that of the quadrature.
     """
 
     def __init__(self, design: Design, refinement: int = 1) -> None:
@@ -30,8 +31,12 @@ class LinearModel:
         ends = np.cumsum([0, *(len(labels[part]) for part in parts)]).tolist()
         self.slices = {part: slice(ends[i], ends[i + 1]) for i, part in enumerate(parts)}
         blocks = [self.parameters.maps[name] for name in structure.theta]
-        frailties = sparse.csr_array((len(design.clusters.labels), 0))
-        self.matrix = sparse.csr_array(sparse.block_diag([*blocks, frailties]))
+        n_held = design.n_theta - design.layout.n_theta
+        self.matrix = sparse.csr_array(sparse.block_diag([*blocks, sparse.csr_array((n_held, 0))]))
+        self.held = np.zeros(design.n_theta)
+        if design.layout.markers:
+            scales = design.markers.rough_estimates[1]
+            self.held[design.layout.n_theta :][: len(scales)] = scales
 
     def positions(self, *kinds: str) -> np.ndarray:
         """Where the variables of these kinds lie in the point."""
@@ -42,27 +47,34 @@ class LinearModel:
     @cached_property
     def baseline_exposure(self) -> np.ndarray:
         """Each of the baselines' basis functions, integrated over the time at risk."""
-        zeros, exposure = np.zeros(self.design.n_theta), self.assembly.exposure
-        return exposure.value_and_gradient(zeros)[1] if exposure else zeros
+        parts = [
+            part for name, part in self.likelihood.parts.items() if name in ("exposure", "joint")
+        ]
+        return sum((part.value_and_gradient(self.held)[1] for part in parts), start=0 * self.held)
 
     @cached_property
     def start(self) -> np.ndarray:
         """The point with no covariate effects that is nearest to the crude rates."""
-        levels = np.flatnonzero(self.design.layout.levels.any(axis=0))
+        layout = self.design.layout
+        levels = np.flatnonzero(layout.levels.any(axis=0))
         seen = levels[self.baseline_exposure[levels] > 0]
-        if not len(seen):
-            return np.zeros(self.matrix.shape[1])
-        events = self.assembly.baseline_events[seen] + 0.5
-        crude = np.log(events / self.baseline_exposure[seen])
-        weights = sparse.diags_array(np.sqrt(events))
-        return np.asarray(lsqr(weights @ self.matrix[seen], weights @ crude)[0])
+        point = np.zeros(self.matrix.shape[1])
+        if len(seen):
+            events = self.assembly.baseline_events[seen] + 0.5
+            crude = np.log(events / self.baseline_exposure[seen])
+            weights = sparse.diags_array(np.sqrt(events))
+            point += lsqr(weights @ self.matrix[seen], weights @ crude)[0]
+        if layout.markers:
+            fixed = self.matrix[layout.markers.first : layout.n_theta]
+            point += fixed.T @ self.design.markers.rough_estimates[0]
+        return point
 
     def value_and_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self.likelihood.value_and_gradient(self.matrix @ point)
+        value, gradient = self.likelihood.value_and_gradient(self.matrix @ point + self.held)
         return value, self.matrix.T @ gradient
 
     def information(self, point: np.ndarray, *, bound: bool = False) -> np.ndarray:
-        by_theta = self.likelihood.information(self.matrix @ point, bound=bound)
+        by_theta = self.likelihood.information(self.matrix @ point + self.held, bound=bound)
         return np.asarray((self.matrix.T @ by_theta @ self.matrix).toarray())
 
     def maximum(self, free: np.ndarray | None = None, held_at: np.ndarray | None = None) -> Maximum:
@@ -92,7 +104,8 @@ def refined[T](
     """
     model = LinearModel(design)
     transitions = [own for own in design.layout.transitions if not own.cox]
-    if all(own.is_stepwise(clock) for own in transitions for clock in own.shapes):
+    stepwise = all(own.is_stepwise(clock) for own in transitions for clock in own.shapes)
+    if stepwise and not design.layout.markers:
         return model, solve(model)[1]
     for refinement in REFINEMENTS[1:]:
         point, solution = solve(model)

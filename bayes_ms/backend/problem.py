@@ -50,13 +50,14 @@ class Problem:
             arrays[f"{name}.entries"], arrays[f"{name}.data"] = pack(matrix)
         for part in likelihood.parts.values():
             for i, (name, array) in enumerate(part.arrays.items()):
-                arrays[f"{LIKELIHOOD}.{part.name}.{i}.{name}"] = array
+                arrays[f"{LIKELIHOOD}.{part.name}.{i:02}.{name}"] = array
         arrays["event_sums"] = likelihood.event_sums
         events = np.bincount(
             self.linear.assembly.event_transitions, minlength=len(layout.transitions)
         )
         arrays["events"] = events.astype(np.int64)
         arrays["cox_events"] = events * np.array([float(bool(t.cox)) for t in layout.transitions])
+        arrays |= {f"{name}.size": np.array([size]) for name, size in self.sizes.items()}
         sizes = np.array(list(self.sizes.values()), dtype=np.int64)
         n_plain = sum(variable.kind == "plain" for variable in parameters.structure.variables)
         arrays["plain.sizes"] = sizes[:n_plain]

@@ -1,20 +1,20 @@
 """States the model in PyMC."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from bayes_ms.backend.ops import LikelihoodPart, SparseMatrix
+from bayes_ms.backend.ops import PARTS, LikelihoodPart, SparseMatrix
 from bayes_ms.backend.problem import LIKELIHOOD, Problem
 from bayes_ms.backend.transforms import Standardised, StandardisedFrailties
-from bayes_ms.design.frailties import PARTIAL, SD, STANDARD, frailties_of, root_of
+from bayes_ms.design import markers
+from bayes_ms.design.covariances import root_of
+from bayes_ms.design.frailties import STANDARD, frailties_of
 from bayes_ms.design.model_design import OBSERVED
 from bayes_ms.design.parameters import Structure, Variable
-from bayes_ms.numerics.likelihood import PARTS
 
 _MOST_EVENTS = 1e15  # Poisson draws overflow beyond this, and wide priors can ask for more
 
@@ -44,10 +44,13 @@ class ModelBuilder:
             self._add(variable)
         theta_parts = [self._quantity(name) for name in self.structure.theta]
         if STANDARD in self._variables:
-            frailties = frailties_of(self._frailty_root, self.model[STANDARD], self.dot)
+            frailties = frailties_of(self._root("frailty"), self.model[STANDARD], self.dot)
             theta_parts.append(
                 pm.Deterministic("frailty", frailties, dims=self.dims.get("frailty"))
             )
+        if markers.STANDARD in self._variables:
+            scales = self._quantity(markers.SIGMA), self._root("marker")
+            theta_parts += [*scales, self.model[markers.STANDARD]]
         theta = pt.concatenate(theta_parts)
         log_likelihood, expected = (
             (self.arrays["event_sums"] * theta).sum(),
@@ -57,7 +60,7 @@ class ModelBuilder:
             if names := sorted(n for n in self.arrays if n.startswith(f"{LIKELIHOOD}.{part}.")):
                 value, slopes = LikelihoodPart(part)(theta, *(self.arrays[name] for name in names))
                 log_likelihood -= value
-                if part == "exposure":
+                if part in ("exposure", "joint"):
                     # Its slope in a whole log baseline is that transition's expected count.
                     expected += self.dot("levels", slopes)
         pm.CustomDist(
@@ -78,10 +81,10 @@ class ModelBuilder:
     def dot(self, name: str, x: Any) -> Any:
         return self.matrix(name).dot(x)
 
-    @cached_property
-    def _frailty_root(self) -> Any:
-        partial = self._quantity(PARTIAL) if PARTIAL in self._variables else None
-        return root_of(self._quantity(SD), partial, self.dot, pt)
+    def _root(self, prefix: str) -> Any:
+        sd, partial = f"{prefix}_sd", f"{prefix}_partial"
+        correlations = self._quantity(partial) if partial in self._variables else None
+        return root_of(prefix, self._quantity(sd), correlations, self.dot, pt)
 
     def _quantity(self, name: str) -> Any:
         if name not in self.model.named_vars:
@@ -99,21 +102,24 @@ class ModelBuilder:
         return self.matrix(f"{variable.name}.{argument}").dot(source)
 
     def _add(self, variable: Variable) -> None:
+        options: dict[str, Any] = dict(dims=self.dims.get(variable.name))
         arguments = {a: self.arrays[f"{variable.name}.{a}"] for a in variable.arguments}
         arguments |= {a: self._input(variable, a) for a, _ in variable.inputs}
+        if variable.kind in ("frailty", "random"):
+            options["shape"] = self.arrays[f"{variable.name}.size"][0]
+        elif not (variable.is_bounded or self.for_sampler):
+            options["default_transform"] = self.transform(variable)
         if variable.kind == "horseshoe":
             unbounded = arguments["overall"] * arguments["local"]
             arguments = dict(sigma=unbounded / pt.sqrt(1 + pt.sqr(unbounded) / arguments["slab"]))
-        if not (variable.is_bounded or self.for_sampler or variable.kind == "frailty"):
-            arguments["default_transform"] = self.transform(variable)
-        getattr(pm, variable.family)(variable.name, **arguments, dims=self.dims.get(variable.name))
+        getattr(pm, variable.family)(variable.name, **arguments, **options)
 
     def transform(self, variable: Variable) -> Standardised:
         name, options = variable.name, dict[str, Any]()
         if variable.kind == "frailty":
             below = self.arrays.get("frailty.below")
             return StandardisedFrailties(
-                *self._evidence(variable), self._frailty_root, self.dot, below
+                *self._evidence(variable), self._root("frailty"), self.dot, below
             )
         if not variable.inputs:
             options["prior"] = self.arrays[f"{name}.prior_mean"], self.arrays[f"{name}.prior_sd"]

@@ -15,6 +15,7 @@ def maximum_likelihood(design: Design) -> tuple[LinearModel, Maximum]:
     latent = {
         "a pooled effect": any(own.effect.by == "pooled" for own in layout.effects),
         "a Surface": any(term.smoothing for term in layout.terms),
+        "a Marker's effect": bool(layout.markers),
         "a Frailty": bool(layout.frailties.blocks),
     }
     for name in (name for name, present in latent.items() if present):
@@ -32,7 +33,8 @@ def maximum_likelihood(design: Design) -> tuple[LinearModel, Maximum]:
         where = listing(np.array(layout.theta_labels)[bare].tolist())
         cause = f"{where} has events but no time at risk" if where else "its maximum was not found"
         raise ModelError(
-            f"The likelihood has no finite maximum: {cause}. Use fewer cuts, knots or terms, or fit()."
+            f"The likelihood has no finite maximum: {cause}. "
+            "Use fewer cuts, knots or terms, or fit()."
         )
     return model, maximum
 
@@ -50,9 +52,8 @@ def undetermined(model: LinearModel, maximum: Maximum, free: np.ndarray | None =
             for start in term.starts[transition.index]:
                 own[start : start + len(term.labels)] = True
         if not events[transition.index] and (transition.cox or loose[own].any()):
-            names.append(
-                f"the baseline of {layout.graph.transitions[transition.index]}, which has no events"
-            )
+            name = layout.graph.transitions[transition.index]
+            names.append(f"the baseline of {name}, which has no events")
         # The parts of a sum are never determined, and are not reported.
         if not events[transition.index] or len(transition.addends) > 1:
             loose[own] = False

@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayes_ms.backend.ops import SparseMatrix, UnitLowerSolve
-from bayes_ms.design.frailties import Dot
+from bayes_ms.design.covariances import Dot
 
 
 class Standardised(Transform):

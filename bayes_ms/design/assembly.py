@@ -1,16 +1,19 @@
 """Puts the likelihood together from curves, and keeps each event's own term."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from bayes_ms.data.histories import Histories
 from bayes_ms.design.cox import CoxBaselines, CoxBuilder
 from bayes_ms.design.curves import Curve
 from bayes_ms.design.exposure import ExposureBuilder
 from bayes_ms.numerics.likelihood import Likelihood, Part, SummedRates
 from bayes_ms.numerics.sparse import Band, Matrix, stacked, summed, widened
+
+if TYPE_CHECKING:
+    from bayes_ms.design.model_design import Design
 
 
 class Assembly:
@@ -20,9 +23,10 @@ class Assembly:
     """
 
     def __init__(
-        self, curves: Iterable[Curve], data: Histories, n_theta: int, refinement: int
+        self, curves: Iterable[Curve], design: "Design", n_theta: int, refinement: int
     ) -> None:
-        exposure, cox = ExposureBuilder(n_theta, refinement), CoxBuilder(data, n_theta)
+        exposure, cox = ExposureBuilder(n_theta, refinement), CoxBuilder(design.data, n_theta)
+        joint = _joint_builder(design, refinement)
         self.n_theta, self.baseline_events = n_theta, np.zeros(n_theta)
         self._sums: list[tuple[list[Matrix], np.ndarray]] = []
         linear, facts = [], [np.empty((4, 0), dtype=int)]
@@ -41,7 +45,7 @@ class Assembly:
             linear.append(terms + maps[0] if len(maps) == 1 else terms)
             instant = cox.add(curve) if transition.cox else none
             if maps:
-                exposure.add(curve)
+                (joint if joint and transition.associations else exposure).add(curve)
             total = self._add_sum(maps) if len(maps) > 1 else none
             facts.append(
                 np.array(
@@ -59,6 +63,7 @@ class Assembly:
             self.sums,
             self.cox.risk_sets if self.cox else None,
         ]
+        parts.append(joint.finish() if joint else None)
         event_sums = np.asarray(self._linear.sum(axis=0), dtype=float)
         self.likelihood = Likelihood(event_sums, {part.name: part for part in parts if part})
 
@@ -99,3 +104,11 @@ class Assembly:
             means = np.add.reduceat(np.log(np.concatenate(list(own))), firsts) / risk_sets.counts
             terms -= np.append(means, 0)[self._instant]
         return terms
+
+
+def _joint_builder(design: "Design", refinement: int) -> ExposureBuilder | None:
+    if not design.layout.markers:
+        return None
+    from bayes_ms.design.joint import JointBuilder  # has kernels of its own to load
+
+    return JointBuilder(design.markers, design.n_theta, design.layout.n_theta, refinement)

@@ -9,8 +9,9 @@ import pandas as pd
 from bayes_ms import limits
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.risk_sets import EventGrid, event_grid
-from bayes_ms.design.curves import Curve, distinct_rows
+from bayes_ms.design.curves import Curve
 from bayes_ms.design.panels import Panels
+from bayes_ms.design.patterns import distinct_rows
 from bayes_ms.numerics.cells import ranges, split
 from bayes_ms.numerics.likelihood import RiskSets
 from bayes_ms.numerics.sparse import selection

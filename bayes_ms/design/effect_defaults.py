@@ -11,9 +11,9 @@ from bayes_ms import limits
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.problems import Problems
 from bayes_ms.design.baseline_defaults import at_risk_on
-from bayes_ms.design.curves import distinct_rows
 from bayes_ms.design.effects import COEFFICIENT_SD
 from bayes_ms.design.formulas import Coding, ParsedFormula
+from bayes_ms.design.patterns import distinct_rows
 from bayes_ms.design.prior_choice import Stated, check_keys, choose
 from bayes_ms.design.shapes import slope_scale, state_shape
 from bayes_ms.errors import ModelError, listing
@@ -47,7 +47,7 @@ class EffectRows:
         at_risk = data.at_risk(affected)
         if not len(at_risk):
             raise ModelError(f"Nobody is ever at risk of the transitions of {effect.formula!r}.")
-        formula = ParsedFormula.of(effect.formula, data.columns)
+        formula = ParsedFormula.of(str(effect.formula), data.columns)
         values = data.values(formula.columns, at_risk, formula.factors)
         subject = data.rows["subject"].to_numpy()[at_risk]
         own_pattern, first = distinct_rows([pd.factorize(values[name])[0] for name in values])
@@ -68,11 +68,17 @@ class EffectRows:
         _check_finite(coding, matrix, own_pattern, subject, data, values.iloc[first])
         pattern = np.full(len(data.rows), -1)
         pattern[at_risk] = own_pattern
-        n_events = int(data.summary()["events"].iloc[affected].sum())
-        stated = _stated_priors(effect, coding, groups, n_events)
-        if effect.varying is not None:
-            stated["varying"] = _stated_varying(effect.varying, coding, groups, data)
-        return cls(replace(effect, coding=coding, **stated), matrix, pattern)
+        return cls(replace(state_effect(effect, coding, data), coding=coding), matrix, pattern)
+
+
+def state_effect(effect: Effect, coding: Any, data: Histories) -> Effect:
+    groups = make_groups(data.graph, effect.by, positions(data.graph, effect.on))
+    affected = [k for group in groups for k in group.transitions]
+    n_events = int(data.summary()["events"].iloc[affected].sum())
+    stated = _stated_priors(effect, coding, groups, n_events)
+    if effect.varying is not None:
+        stated["varying"] = _stated_varying(effect.varying, coding, groups, data)
+    return replace(effect, **stated)
 
 
 def _stated_varying(

@@ -9,10 +9,12 @@ import numpy as np
 from bayes_ms.data.graph import StateGraph
 from bayes_ms.design.formulas import Coding
 from bayes_ms.design.intensities import ClockReadings
+from bayes_ms.design.markers import FeatureCoding
 from bayes_ms.design.parameters import HORSESHOE_SCALES, Element, ParameterList
 from bayes_ms.design.shapes import Shape
 from bayes_ms.numerics.sparse import Band
 from bayes_ms.spec.effects import Effect
+from bayes_ms.spec.markers import Feature
 from bayes_ms.spec.priors import Horseshoe, Prior
 from bayes_ms.spec.sharing import all_label, make_groups, positions
 from bayes_ms.spec.time_functions import Constant
@@ -31,7 +33,8 @@ class EffectLayout:
 
     def __init__(self, effect: Effect, graph: StateGraph) -> None:
         self.effect, self.graph = effect, graph
-        self.coding: Coding = effect.coding
+        self.feature = effect.formula if isinstance(effect.formula, Feature) else None
+        self.coding: Coding = FeatureCoding(self.feature) if self.feature else effect.coding  # type: ignore[assignment]
         self.groups = make_groups(graph, effect.by, positions(graph, effect.on))
         varying: Any = effect.varying or {}
         self.shapes = [Shape(varying.get(group.label, Constant())) for group in self.groups]

@@ -35,16 +35,25 @@ class ExposureBuilder:
         rows = np.flatnonzero(curve.lengths > 0)
         if not len(rows):
             return
-        transition, grids = curve.transition, {}
-        for clock, own in curve.readings.items():
-            order = 1 if transition.is_stepwise(clock) else SMOOTH_ORDER
-            breaks = transition.breaks(clock, self.refinement)
-            low, high = own.start[rows].min(), own.stop[rows].max()
-            grids[clock] = Grid.covering(low, high, breaks, order, own.tolerance)
+        transition = curve.transition
+        grids = {clock: self._grid(curve, rows, clock) for clock in curve.readings}
         if len(grids) == 1 and not transition.varying_shapes:
             self._add_whole(curve, rows, *grids.popitem())
         else:
             self._add_split(curve, rows, grids)
+
+    def _grid(self, curve: Curve, rows: np.ndarray, clock: str) -> Grid:
+        own, breaks = curve.readings[clock], curve.transition.breaks(clock, self.refinement)
+        order = 1 if curve.transition.is_stepwise(clock) else SMOOTH_ORDER
+        low, high = own.start[rows].min(), own.stop[rows].max()
+        return Grid.covering(low, high, breaks, order, own.tolerance)
+
+    def _moving_clocks(self, curve: Curve) -> set[str | None]:
+        """The clocks along which the coefficients change within a cell."""
+        return {s.clock for s in curve.transition.varying_shapes if not s.basis.stepwise}
+
+    def _coefficients(self, curve: Curve, readings: dict[str, np.ndarray], n: int) -> Matrix:
+        return curve.transition.coefficient_map(readings, n)
 
     def _add_whole(self, curve: Curve, rows: np.ndarray, clock: str, grid: Grid) -> None:
         own, pattern, order = curve.readings[clock], curve.pattern[rows], grid.order
@@ -101,12 +110,13 @@ class ExposureBuilder:
             curve, {c: r.ravel() for c, r in readings.items()}, len(cells) * n_within
         )
 
-        smooth = {s.clock for s in curve.transition.varying_shapes if not s.basis.stepwise}
+        smooth = self._moving_clocks(curve)
         moving = within * np.array([clock in smooth for clock in by_clock])[:, None]
         sharing = [own for _, own in _grouped(np.ravel_multi_index(tuple(moving), orders))]
         at_first = {c: r[:, [own[0] for own in sharing]].ravel() for c, r in readings.items()}
-        n_sets = len(cells) * len(sharing) if curve.transition.varying_shapes else 1
-        first_x = self.panels.linear(curve.transition.coefficient_map(at_first, n_sets))
+        n_sets = len(cells) * len(sharing) if smooth or curve.transition.varying_shapes else 1
+        coefficients = self._coefficients(curve, at_first, n_sets)
+        first_x, n_x = self.panels.linear(coefficients), coefficients.shape[0] // n_sets
         tags = self.panels.tags(curve)
 
         for c, (_, own) in enumerate(cells):
@@ -120,7 +130,7 @@ class ExposureBuilder:
             lengths = (end - begin) * curve.lengths[rows[row]]
             exposure = (selection(number, len(patterns), lengths).T @ means).T
             for s, chosen in enumerate(sharing):
-                own_x = first_x + (c * len(sharing) + s) % n_sets * curve.x.shape[1]
+                own_x = first_x + (c * len(sharing) + s) % n_sets * n_x
                 own_nodes = nodes[:, c * n_within + chosen]
                 self._panel(curve, patterns, own_x, tags, exposure[chosen], own_nodes)
 

@@ -69,6 +69,10 @@ def _with_backticks(text: str, available: Collection[str]) -> str:
     )
 
 
+def factor_columns(factor: Any, available: Collection[str]) -> list[str]:
+    return _uses(factor, available)[0]
+
+
 def _uses(factor: Any, available: Collection[str]) -> tuple[list[str], list[str]]:
     """The columns in one factor of a term, and those among them that stand directly in C()."""
     names, wrapped = [], []

@@ -1,12 +1,11 @@
 """Frailties: their spreads and correlations, and each cluster's values at the end of theta.
 
 A cluster's log frailties are L @ z, with z standard normal and L the Cholesky factor of their
-covariance. The entries of every L are held in one vector, the root.
+covariance.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,29 +15,17 @@ from scipy import sparse
 from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.labels import label
-from bayes_ms.design.parameters import ParameterList, Parameters, Variable
+from bayes_ms.design.covariances import Covariances, Dot
+from bayes_ms.design.parameters import ParameterList, Parameters
 from bayes_ms.design.prior_choice import check_keys, choose
 from bayes_ms.errors import ModelError
-from bayes_ms.numerics.sparse import Entries, Matrix, selection
+from bayes_ms.numerics.sparse import selection
 from bayes_ms.spec.effects import Frailty
 from bayes_ms.spec.priors import Prior
 from bayes_ms.spec.sharing import Group, make_groups, positions
 
 SPREAD = Prior("HalfNormal", sigma=1)
 SD, PARTIAL, STANDARD = "frailty_sd", "frailty_partial", "frailty_z"
-
-type Dot = Callable[[str, Any], Any]  # a named matrix times a vector
-
-
-def root_of(sd: Any, partial: Any | None, dot: Dot, xp: ModuleType) -> Any:
-    """The root, for NumPy and PyTensor alike. Partial correlations are stretched from (0, 1)."""
-    root = dot("frailty.sd", sd)
-    if partial is None:
-        return root
-    rho = 2 * partial - 1
-    # On the diagonal, where no correlation is picked, the middle factor is 1.
-    left = xp.exp(dot("frailty.earlier", xp.log1p(-rho * rho) / 2))
-    return root * (1 + dot("frailty.partial", rho - 1)) * left
 
 
 def frailties_of(root: Any, z: Any, dot: Dot) -> Any:
@@ -53,11 +40,10 @@ def state_frailty(frailty: Frailty, graph: StateGraph) -> Frailty:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Groups whose frailties are correlated. `entries[k, j]` is a position in the root."""
+    """Groups whose frailties are correlated."""
 
     spec: Frailty
     groups: list[Group]
-    entries: np.ndarray
 
     def name(self, k: int) -> str:
         return f"{self.spec.cluster} | {self.groups[k].label}"
@@ -65,51 +51,22 @@ class Block:
 
 class FrailtyLayout:
     def __init__(self, frailties: Sequence[Frailty], graph: StateGraph) -> None:
-        self.graph, self.blocks, self.n_entries = graph, list[Block](), 0
+        self.graph, self.blocks, self.covariances = graph, list[Block](), Covariances("frailty")
+        self.root, self.factors = self.covariances.root, self.covariances.factors
         for spec in frailties:
             groups = make_groups(graph, spec.by, positions(graph, spec.on))
-            for own in [groups] if spec.correlated else [[group] for group in groups]:
-                lower = np.tril_indices(len(own))
-                entries = np.full((len(own), len(own)), -1)
-                entries[lower] = self.n_entries + np.arange(len(lower[0]))
-                self.blocks.append(Block(spec, own, entries))
-                self.n_entries += len(lower[0])
+            parts = [groups] if spec.correlated else [[group] for group in groups]
+            self.blocks += [Block(spec, own) for own in parts]
         names = [block.name(k) for block in self.blocks for k in range(len(block.groups))]
         if len(set(names)) < len(names):
             raise ModelError("The same frailty is listed twice.")
-        self.maps: dict[str, Matrix] = {}
 
     def declare(self, parameters: ParameterList) -> None:
-        sds, partials, earlier = Entries(), Entries(), Entries()
-        n_sds = n_partials = 0
         for block in self.blocks:
-            priors: Any = block.spec.prior
-            for k, group in enumerate(block.groups):
-                parameters.scale(SD, block.name(k), priors[group.label], exposed=True)
-                sds.add(block.entries[k, : k + 1], [n_sds], np.ones((k + 1, 1)))
-                n_sds += 1
-                for j in range(k):
-                    # These beta distributions make the correlation matrix LKJ.
-                    alpha = block.spec.concentration + (len(block.groups) - 2 - j) / 2
-                    name = f"{block.name(j)} ~ {group.label}"
-                    prior = Prior("Beta", alpha=alpha, beta=alpha)
-                    parameters.scale(PARTIAL, name, prior, exposed=True)
-                    partials.add([block.entries[k, j]], [n_partials], [[1]])
-                    earlier.add(block.entries[k, j + 1 : k + 1], [n_partials], np.ones((k - j, 1)))
-                    n_partials += 1
-        self.maps = {"frailty.sd": sds.matrix(self.n_entries, n_sds)}
-        if n_partials:
-            self.maps["frailty.partial"] = partials.matrix(self.n_entries, n_partials)
-            self.maps["frailty.earlier"] = earlier.matrix(self.n_entries, n_partials)
-
-    def root(self, draws: dict[str, np.ndarray]) -> np.ndarray:
-        """The root for each of the draws, which lie along the first axis."""
-        dot: Dot = lambda name, x: x @ self.maps[name].T  # noqa: E731
-        return np.asarray(root_of(draws[SD], draws.get(PARTIAL), dot, np))
-
-    def factors(self, root: np.ndarray) -> list[np.ndarray]:
-        """Each block's L: (draws, groups, groups)."""
-        return [root[:, block.entries] * (block.entries >= 0) for block in self.blocks]
+            stated: Any = block.spec.prior
+            names = [block.name(k) for k in range(len(block.groups))]
+            priors = [stated[group.label] for group in block.groups]
+            self.covariances.declare(parameters, names, priors, block.spec.concentration)
 
     def by_transition(self, root: np.ndarray) -> np.ndarray:
         """R, such that a new subject's log frailties by transition are R @ z."""
@@ -156,29 +113,28 @@ class Clusters:
     def added_to(self, parameters: Parameters) -> Parameters:
         """The parameters with z, and with the maps that multiply it by each cluster's L."""
         n, rows, columns, entries = len(self.labels), [], [], []
-        for block, codes, start in zip(self.layout.blocks, self.codes, self.starts, strict=True):
-            k, j = np.tril_indices(len(block.groups))
-            origins = start - self.first + len(block.groups) * np.arange(codes.max() + 1)[:, None]
+        covariances = self.layout.covariances
+        for own, codes, start in zip(covariances.entries, self.codes, self.starts, strict=True):
+            k, j = np.tril_indices(len(own))
+            origins = start - self.first + len(own) * np.arange(codes.max() + 1)[:, None]
             rows.append((origins + k).ravel())
             columns.append((origins + j).ravel())
-            entries.append(np.tile(block.entries[k, j], len(origins)))
+            entries.append(np.tile(own[k, j], len(origins)))
         row, column, entry = map(np.concatenate, (rows, columns, entries))
-        below, n_entries = row > column, self.layout.n_entries
+        below, n_entries = row > column, covariances.size
         maps = {
             "frailty.total": sparse.csr_array(selection(row, n).T),
             "frailty.root": selection(entry, n_entries),
             "frailty.z": selection(column, n),
             "frailty.diagonal": selection(entry[~below], n_entries),
         }
-        arguments = {f"{STANDARD}.mu": np.zeros(n), f"{STANDARD}.sigma": np.ones(n)}
+        arguments = {}
         if below.any():
             maps["frailty.below.root"] = selection(entry[below], n_entries)
             maps["frailty.below.row"] = selection(row[below], n)
             arguments["frailty.below"] = np.array([row[below], column[below]], dtype=np.int64)
-        z = Variable(STANDARD, "frailty", "Normal", ("mu", "sigma"), (), False)
-        return Parameters(
-            parameters.structure._replace(variables=(*parameters.structure.variables, z)),
-            parameters.labels | {STANDARD: self.labels, "frailty": self.labels},
-            parameters.arguments | arguments,
-            parameters.maps | self.layout.maps | maps,
+        parameters = parameters.with_standard(
+            STANDARD, "frailty", self.labels, covariances.maps | maps
         )
+        labels = parameters.labels | {"frailty": self.labels}
+        return replace(parameters, labels=labels, arguments=parameters.arguments | arguments)

@@ -51,7 +51,7 @@ def inseparable_terms(design: Design) -> list[str]:
     """Describe the coefficients whose covariates are functions of the baseline's clocks."""
     verdicts = {id(curve): _reasons(curve) for curve in design.curves if curve.is_event.any()}
     found: dict[str, list[str]] = {}
-    for effect in design.layout.effects:
+    for effect in design.rows:
         for group in effect.groups:
             own = [c for c in design.curves if c.transition.index in group.transitions]
             by_curve = [

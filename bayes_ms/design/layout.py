@@ -1,4 +1,7 @@
-"""A stated model, apart from any data. Theta is the baselines' weights, then the coefficients."""
+"""A stated model, apart from any data.
+
+Theta is the baselines' weights, then the coefficients, then any markers' fixed effects.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +18,7 @@ from bayes_ms.design.effects import EffectLayout
 from bayes_ms.design.factors import shared_factors, take_apart
 from bayes_ms.design.frailties import FrailtyLayout
 from bayes_ms.design.intensities import ClockReadings
+from bayes_ms.design.markers import MarkerLayout
 from bayes_ms.design.parameters import ParameterList
 from bayes_ms.design.shapes import Shape
 from bayes_ms.errors import DataError, ModelError, listing, unknown
@@ -28,13 +32,16 @@ from bayes_ms.spec.effects import Effect, Frailty
 class TransitionLayout:
     """The log intensity is log(sum over `addends` of exp(their terms)) plus the `effects`.
 
-    Each effect comes with the position of this transition's group in it.
+    Each effect comes with the position of this transition's group in it. `associations` are the
+    effects of `markers`.
     """
 
     index: int
     addends: list[list[Term]]
     cox: Cox | None
     effects: list[tuple[EffectLayout, int]]
+    associations: list[tuple[EffectLayout, int]]
+    markers: MarkerLayout
     n_theta: int
 
     @property
@@ -47,7 +54,8 @@ class TransitionLayout:
 
     @property
     def varying_shapes(self) -> list[Shape]:
-        return [shape for effect, g in self.effects if (shape := effect.shapes[g]).clock]
+        effects = self.effects + self.associations
+        return [shape for effect, g in effects if (shape := effect.shapes[g]).clock]
 
     @cached_property
     def shapes(self) -> dict[str, list[Shape]]:
@@ -112,6 +120,23 @@ class TransitionLayout:
         by_column = stacked([summed([band], n, self.n_theta) for band in bands], self.n_theta)
         return by_column[np.arange(len(bands) * n).reshape(len(bands), n).T.ravel()]
 
+    def latent_map(self, readings: ClockReadings, n: int) -> Matrix:
+        """The same for the coefficients of the latent covariates."""
+        size = self.markers.n_latent
+        bands = []
+        for effect, g in self.associations:
+            assert effect.feature is not None
+            weights = self.markers.functions(effect.feature, np.asarray(readings["time"]))
+            columns, values = (own.repeat(size, axis=0) for own in effect.at(g, readings, n)[0])
+            bands.append(Band(columns, values * weights.reshape(-1, 1)))
+        return summed(bands, n * size, self.n_theta)
+
+    def joint_map(self, readings: ClockReadings, n: int) -> Matrix:
+        """The same for the covariates' coefficients, followed by the latent covariates'."""
+        maps = self.coefficient_map(readings, n), self.latent_map(readings, n)
+        reading = [np.repeat(np.arange(n), own.shape[0] // max(n, 1)) for own in maps]
+        return stacked(maps, self.n_theta)[np.argsort(np.concatenate(reading), kind="stable")]
+
     def log_ratio_map(self, x: np.ndarray, readings: ClockReadings) -> Matrix:
         """The weights on theta that give each design row's log ratio to the reference."""
         bands = self._coefficients(readings, len(x))
@@ -139,6 +164,7 @@ class Layout:
         self.terms = [term for _, terms in shared for term in terms]
         self.effects = [EffectLayout(e, graph) for e in effects if isinstance(e, Effect)]
         self.frailties = FrailtyLayout([e for e in effects if isinstance(e, Frailty)], graph)
+        self.markers = MarkerLayout([e.feature.marker for e in self.effects if e.feature])
         self._check_overlap()
 
         parameters = ParameterList()
@@ -146,6 +172,7 @@ class Layout:
             term.declare(parameters, graph)
         for effect in self.effects:
             effect.declare(parameters)
+        self.markers.declare(parameters)
         self.frailties.declare(parameters)
         self.parameters = parameters.finish()
         self.n_theta = parameters.n_outputs
@@ -159,16 +186,22 @@ class Layout:
                 for term in terms
             ]
 
+        def acting(k: int) -> list[tuple[EffectLayout, int]]:
+            return [(effect, g) for effect in self.effects if (g := effect.group_of(k)) is not None]
+
         self.transitions = [
             TransitionLayout(
                 k,
                 [terms(k, product) for product in addends[k]],
                 spec if isinstance(spec, Cox) else None,
-                [(effect, g) for effect in self.effects if (g := effect.group_of(k)) is not None],
+                [(effect, g) for effect, g in acting(k) if not effect.feature],
+                [(effect, g) for effect, g in acting(k) if effect.feature],
+                self.markers,
                 self.n_theta,
             )
             for k, spec in enumerate(specs)
         ]
+        self._check_markers()
 
     @property
     def theta_labels(self) -> list[str]:
@@ -193,6 +226,15 @@ class Layout:
     def check_columns(self, at: Mapping[str, Any]) -> None:
         for name in at.keys() - self.typical.keys():
             raise ModelError(unknown("covariate in this model", name, self.typical))
+
+    def _check_markers(self) -> None:
+        if self.markers and self.frailties.blocks:
+            raise ModelError("A Frailty does not combine with markers. Leave one of them out.")
+        if self.markers and any(own.cox for own in self.transitions):
+            raise ModelError(
+                "A Cox baseline does not combine with markers, whose latent values need a full "
+                "likelihood. Use Piecewise or Spline."
+            )
 
     def _check_overlap(self) -> None:
         """Each hazard ratio must be the whole effect of its term, under a label of its own."""

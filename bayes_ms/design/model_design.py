@@ -1,19 +1,29 @@
-"""A whole model on particular data. Theta is the layout's, followed by any frailties."""
+"""A whole model on particular data.
+
+Theta is the layout's, followed by any frailties, or by the markers' scales and z.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayes_ms.data.checks import opens_subject
 from bayes_ms.data.histories import Histories
+from bayes_ms.design import markers
 from bayes_ms.design.baseline_defaults import state_baselines
-from bayes_ms.design.curves import Curve, distinct_rows
-from bayes_ms.design.effect_defaults import EffectRows
+from bayes_ms.design.curves import Curve
+from bayes_ms.design.effect_defaults import EffectRows, state_effect
 from bayes_ms.design.factors import Baselines
 from bayes_ms.design.frailties import STANDARD, Clusters, frailties_of, state_frailty
 from bayes_ms.design.layout import Layout
+from bayes_ms.design.marker_data import MarkerData, measure
+from bayes_ms.design.markers import FeatureCoding
+from bayes_ms.design.patterns import distinct_rows
 from bayes_ms.spec.effects import Effect, Frailty
+from bayes_ms.spec.markers import Feature
 
 if TYPE_CHECKING:
     from bayes_ms.design.assembly import Assembly
@@ -37,17 +47,41 @@ class Design:
     ) -> None:
         self.data = data
         stated_baseline = state_baselines(baseline, data)
-        rows = [EffectRows.of(effect, data) for effect in effects if isinstance(effect, Effect)]
-        frailties = [state_frailty(e, data.graph) for e in effects if isinstance(e, Frailty)]
-        self.layout = Layout(
-            data.graph, [*(own.effect for own in rows), *frailties], stated_baseline
+        features = [
+            e.formula for e in effects if isinstance(e, Effect) and isinstance(e.formula, Feature)
+        ]
+        measured = measure([feature.marker for feature in features], data)
+        stated, rows = list[Effect | Frailty](), list[EffectRows]()
+        for effect in effects:
+            if isinstance(effect, Frailty):
+                stated.append(state_frailty(effect, data.graph))
+            elif isinstance(effect.formula, Feature):
+                feature = replace(
+                    effect.formula, marker=measured[effect.formula.marker.name].marker
+                )
+                stated.append(
+                    state_effect(replace(effect, formula=feature), FeatureCoding(feature), data)
+                )
+            else:
+                rows.append(EffectRows.of(effect, data))
+                stated.append(rows[-1].effect)
+        self.layout = layout = Layout(data.graph, stated, stated_baseline)
+        self.rows = dict(zip((e for e in layout.effects if not e.feature), rows, strict=True))
+        self.clusters = Clusters(layout.frailties, data, layout.n_theta)
+        self.markers = MarkerData(layout.markers, list(measured.values()))
+        self.n_theta, self.parameters = (
+            layout.n_theta + len(self.clusters.labels),
+            layout.parameters,
         )
-        self.rows = dict(zip(self.layout.effects, rows, strict=True))
-        self.clusters = Clusters(self.layout.frailties, data, self.layout.n_theta)
-        self.n_theta = self.layout.n_theta + len(self.clusters.labels)
-        self.parameters = self.layout.parameters
-        if frailties:
+        if self.clusters.labels:
             self.parameters = self.clusters.added_to(self.parameters)
+        if measured:
+            covariance = layout.markers.covariance
+            labels = [f"{name} | {id}" for name in covariance.names[0] for id in data.ids]
+            self.n_theta += len(measured) + covariance.size + len(labels)
+            self.parameters = self.parameters.with_standard(
+                markers.STANDARD, "random", labels, covariance.maps
+            )
 
     @cached_property
     def curves(self) -> list[Curve]:
@@ -56,7 +90,7 @@ class Design:
     def assemble(self, refinement: int = 1) -> "Assembly":
         from bayes_ms.design.assembly import Assembly  # brings in Numba
 
-        return Assembly(self.curves, self.data, self.n_theta, refinement)
+        return Assembly(self.curves, self, self.n_theta, refinement)
 
     def curves_with(self, offsets: Offsets) -> Iterator[Curve]:
         """`offsets` gives, for a transition and intervals, elements of theta that they add."""
@@ -64,7 +98,11 @@ class Design:
         start, stop, destination = (
             data.rows[c].to_numpy() for c in ("start", "stop", "destination")
         )
+        subject = np.cumsum(opens_subject(data.rows)) - 1
         for k, transition in enumerate(self.layout.transitions):
+            clocks = [*transition.shapes] + ["time"] * (
+                bool(transition.associations) or not transition.shapes
+            )
             at_risk, column = data.at_risk([k]), transition.stratification[0]
             strata = transition.strata(
                 data.values([column] if column else [], at_risk, [column or ""])
@@ -80,12 +118,10 @@ class Design:
                     transition,
                     int(stratum),
                     positions,
+                    subject[positions],
                     destination[positions] == data.graph.destination[k],
                     (stop - start)[positions],
-                    {
-                        clock: data.readings(clock, positions)
-                        for clock in transition.shapes or ["time"]
-                    },
+                    {clock: data.readings(clock, positions) for clock in dict.fromkeys(clocks)},
                     np.hstack([np.empty((len(first), 0)), *blocks]),
                     own_offsets.T[first],
                     pattern,

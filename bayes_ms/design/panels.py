@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayes_ms import limits
-from bayes_ms.design.curves import Curve, distinct_rows
+from bayes_ms.design.curves import Curve
+from bayes_ms.design.patterns import distinct_rows
 from bayes_ms.numerics.kernels import FIRST_X
 from bayes_ms.numerics.sparse import Band, Matrix, stacked, summed, widened
 

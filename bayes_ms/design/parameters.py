@@ -19,7 +19,9 @@ from bayes_ms.numerics.sparse import Entries, Matrix, selection
 from bayes_ms.spec.families import FAMILIES
 from bayes_ms.spec.priors import Prior
 
-type Kind = Literal["plain", "bounded", "scale", "common", "walk", "nested", "horseshoe", "frailty"]
+type Kind = Literal[
+    "plain", "bounded", "scale", "common", "walk", "nested", "horseshoe", "frailty", "random"
+]
 
 HORSESHOE_SCALES = ("horseshoe_global", "horseshoe_local", "horseshoe_slab")
 
@@ -28,10 +30,10 @@ class Variable(NamedTuple):
     """One vector-valued random variable.
 
     Its kind is "plain" or "bounded" if it has a stated prior and enters theta, "scale" for a
-    standard deviation, "common" for the top of a hierarchy, "frailty" for the standard normal
-    behind frailties, and otherwise one of three normal distributions whose parameters are other
-    variables. `inputs` pairs each such parameter with the quantity that it is a linear map of.
-    With `logged`, it is a rate, and its log enters theta.
+    standard deviation, "common" for the top of a hierarchy, "frailty" and "random" for the
+    standard normals behind frailties and markers' random effects, and otherwise one of three normal
+    distributions whose parameters are other variables. `inputs` pairs each such parameter with the
+    quantity that it is a linear map of. With `logged`, it is a rate, and its log enters theta.
     """
 
     name: str
@@ -85,6 +87,14 @@ class Parameters:
 
     def parts(self, quantity: str) -> tuple[str, ...]:
         return next(q.parts for q in self.structure.quantities if q.name == quantity)
+
+    def with_standard(
+        self, name: str, kind: Kind, labels: list[str], maps: dict[str, Matrix]
+    ) -> "Parameters":
+        """With a long vector of standard normals, which is no part of any linear map."""
+        variable = Variable(name, kind, "Normal", (), (), False)
+        structure = self.structure._replace(variables=(*self.structure.variables, variable))
+        return Parameters(structure, self.labels | {name: labels}, self.arguments, self.maps | maps)
 
     def evaluate(self, draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The quantities, from each variable's values along the last axis."""

@@ -10,7 +10,8 @@ class Pointwise:
     """Gives each (subject, transition) an offset of its own in theta. At zero it changes nothing,
     and the slope of the integrated intensity in it is that pair's expected number of events.
 
-    Subjects are in the order of `data.ids`. Frailties are conditioned on.
+    Subjects are in the order of `data.ids`. Frailties are conditioned on. What markers add is left
+    out of `terms`, and comes from `joint`.
     """
 
     def __init__(self, design: Design, refinement: int = 1) -> None:
@@ -24,13 +25,17 @@ class Pointwise:
             return [*design.clusters.offsets(k, positions), own]
 
         curves = design.curves_with(offsets)
-        self._assembly = assembly = Assembly(curves, data, self._n_theta + self._size, refinement)
+        self._assembly = assembly = Assembly(curves, design, self._n_theta + self._size, refinement)
+        self.joint = assembly.likelihood.parts.pop("joint", None)
         self._cell = subject[assembly.event_positions] * self.shape[1] + assembly.event_transitions
         self.events = np.bincount(self._cell, minlength=self._size).reshape(self.shape)
 
     def terms(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The summed event terms and the expected events, each (subjects, transitions)."""
-        padded, assembly = np.concatenate([theta, np.zeros(self._size)]), self._assembly
+        padded, assembly = (
+            np.pad(theta, (0, self._n_theta + self._size - len(theta))),
+            self._assembly,
+        )
         slopes = assembly.likelihood.value_and_gradient(padded)[1][self._n_theta :]
         at_events = np.bincount(self._cell, assembly.event_terms(padded), self._size)
         return at_events.reshape(self.shape), self.events - slopes.reshape(self.shape)

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from bayes_ms.numerics.pieces import piece_of
+from bayes_ms.numerics.quadrature import subdivided
 from bayes_ms.numerics.sparse import Band
 
 LEAST_CELLS = 8
@@ -37,8 +38,7 @@ class Splines:
         if self.stepwise:
             return self.edges[1:-1]
         parts = np.ceil(LEAST_CELLS * np.diff(self.edges) / np.ptp(self.edges) - 1e-9).astype(int)
-        cells = zip(self.edges, self.edges[1:], parts, strict=False)
-        return np.unique(np.concatenate([np.linspace(a, b, n + 1) for a, b, n in cells]))
+        return subdivided(self.edges, parts)
 
     @property
     def positions(self) -> np.ndarray:

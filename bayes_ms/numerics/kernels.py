@@ -5,7 +5,7 @@ from numba import njit, uint64
 
 # Reordering sums lets the loops vectorise. Infinities and NaN keep their meaning.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
-_CHUNK = 512  # rows at a time, so that their columns stay in the first-level cache
+CHUNK = 512  # rows at a time, so that their columns stay in the first-level cache
 _LOG2_E, _LN_2 = 1.4426950408889634, 0.6931471805599453
 _TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, n + 1)) for n in range(13))
 
@@ -27,8 +27,8 @@ def sparse_dot(x: np.ndarray, index: np.ndarray, data: np.ndarray, transposed: i
     return out
 
 
-@njit(inline="always")
-def _exp_in_place(x: np.ndarray, bits: np.ndarray, n: int) -> None:
+@kernel
+def exp_in_place(x: np.ndarray, bits: np.ndarray, n: int) -> None:
     """exp(x) = 2^k * exp(r), in arithmetic that vectorises, as the C library's `exp` does not."""
     c = _TAYLOR
     powers = bits.view(np.float64)
@@ -82,7 +82,7 @@ def _relative_risks(
         coefficient = linear[panel[FIRST_X] + c]
         for i in range(n):
             risk[i] += coefficient * values[at + i]
-    _exp_in_place(risk, bits, n)
+    exp_in_place(risk, bits, n)
 
 
 @kernel
@@ -106,8 +106,8 @@ def _add_slopes(
         by_linear[panel[FIRST_X] + c] += subtotal
 
 
-@njit(inline="always")
-def _zeros(n: int) -> np.ndarray:
+@kernel
+def zeros(n: int) -> np.ndarray:
     """Compiles faster than `np.zeros`."""
     out = np.empty(n)
     for i in range(n):
@@ -133,14 +133,14 @@ def integrated_intensity(
     for j in range(n_nodes):
         linear[j] = np.exp(linear[j])
     rates = sparse_dot(linear, mixing_index, mixing_data, forward)
-    by_rate, by_linear = _zeros(len(rates)), _zeros(len(linear))
-    risk, expected, bits = np.empty(_CHUNK), np.empty(_CHUNK), np.empty(_CHUNK, np.int64)
+    by_rate, by_linear = zeros(len(rates)), zeros(len(linear))
+    risk, expected, bits = np.empty(CHUNK), np.empty(CHUNK), np.empty(CHUNK, np.int64)
 
     for p in range(len(panels)):
         panel = panels[p]
         n_rows = panel[N_ROWS]
-        for begin in range(0, n_rows, _CHUNK):
-            n = uint64(min(_CHUNK, n_rows - begin))
+        for begin in range(0, n_rows, CHUNK):
+            n = uint64(min(CHUNK, n_rows - begin))
             _relative_risks(linear, values, tags, panel, begin, risk[:n], bits)
             for i in range(n):
                 expected[i] = 0.0
@@ -204,7 +204,7 @@ def risk_set_pass(
     ties = counts[panel[FIRST_OWN] : panel[FIRST_OWN] + n_instants]
 
     # Entry j + 1 of these is about the instant j.
-    at_risk, leaving = _zeros(n_instants + 1), _zeros(n_instants + 1)
+    at_risk, leaving = zeros(n_instants + 1), zeros(n_instants + 1)
     for i in range(uint64(n)):
         risk[i] *= weight[i]
         at_risk[uint64(last[i])] += risk[i]
@@ -215,7 +215,7 @@ def risk_set_pass(
         at_risk[j] += at_risk[j + 1]
         n_events += ties[j]
     divisors, event = np.empty(n_events), 0
-    hazard, spared = _zeros(n_instants + 1), _zeros(n_instants + 1)
+    hazard, spared = zeros(n_instants + 1), zeros(n_instants + 1)
     for j in range(n_instants):
         hazard[j + 1] = hazard[j]
         for earlier in range(ties[j]):
@@ -242,7 +242,7 @@ def log_risk_sums(
 ) -> tuple[float, np.ndarray]:
     """The partial likelihood's log divisors, summed, and the gradient; see `RiskSets`."""
     linear = sparse_dot(theta, linear_index, linear_data, np.int64(0))
-    by_linear, total = _zeros(len(linear)), 0.0
+    by_linear, total = zeros(len(linear)), 0.0
     for p in range(len(panels)):
         _, expected, divisors = risk_set_pass(linear, panels[p], values, tags, counts)
         for event in range(len(divisors)):

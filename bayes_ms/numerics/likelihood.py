@@ -30,12 +30,20 @@ class Part:
         for name in self.__match_args__:
             if sparse.issparse(value := getattr(self, name)):
                 arrays[f"{name}.entries"], arrays[f"{name}.data"] = pack(value)
+            elif isinstance(value, tuple):
+                arrays |= value._asdict()  # type: ignore[attr-defined]
             else:
                 arrays[name] = value
         return arrays
 
     def value_and_gradient(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
         return type(self).kernel(np.ascontiguousarray(theta), *self.arrays.values())
+
+    def information(self, theta: np.ndarray, *, bound: bool = False) -> Matrix:
+        """Its second derivatives. The `bound` leaves out what could make them indefinite."""
+        if bound and not self.concave:
+            return sparse.csr_array((len(theta), len(theta)))
+        return self.linear.T @ self.curvature(self.linear @ theta) @ self.linear
 
     def curvature(self, linear: np.ndarray) -> Matrix:
         """Second derivatives in `linear @ theta`, with every tag's value taken as 0."""
@@ -160,9 +168,6 @@ class RiskSets(PanelPart):
         return squares.matrix(len(linear), len(linear))
 
 
-PARTS = {part.name: part for part in (Exposure, SummedRates, RiskSets)}
-
-
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The log-likelihood of theta: `event_sums @ theta`, less each of the parts."""
@@ -182,9 +187,6 @@ class Likelihood:
         return value, gradient
 
     def information(self, theta: np.ndarray, *, bound: bool = False) -> Matrix:
-        """Minus the second derivatives. The `bound` leaves out what could make it indefinite."""
-        total = sparse.csr_array((len(theta), len(theta)))
-        for part in self.parts.values():
-            if part.concave or not bound:
-                total += part.linear.T @ part.curvature(part.linear @ theta) @ part.linear
-        return total
+        """Minus the second derivatives; see `Part.information`."""
+        parts = (part.information(theta, bound=bound) for part in self.parts.values())
+        return sum(parts, start=sparse.csr_array((len(theta), len(theta))))

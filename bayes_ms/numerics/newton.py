@@ -41,6 +41,7 @@ def climb(
     information: Information,
     start: np.ndarray,
     basis: np.ndarray | None = None,
+    tolerance: float = GAIN_TOLERANCE,
 ) -> tuple[np.ndarray, float, np.ndarray, bool]:
     """The maximum along the columns of `basis`: point, value, curvature there, and success."""
     point = start
@@ -50,7 +51,7 @@ def climb(
         if basis is not None:
             curvature, gradient = basis.T @ curvature @ basis, basis.T @ gradient
         step = _newton_step(curvature, gradient)
-        if gradient @ step < GAIN_TOLERANCE:
+        if gradient @ step < tolerance:
             return point, value, curvature, True
         direction = step if basis is None else basis @ step
         for halvings in range(60):

@@ -12,14 +12,18 @@ from typing import Self
 import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
 
+from bayes_ms.numerics.cells import ranges
+
 SMOOTH_ORDER = 5
 
 
-def subdivided(breaks: np.ndarray, parts: int) -> np.ndarray:
+def subdivided(breaks: np.ndarray, parts: np.ndarray | int) -> np.ndarray:
+    """The breaks, with each cell between them cut into so many equal parts."""
     if len(breaks) < 2:
         return breaks
-    steps = np.arange(parts) / parts
-    return np.append((breaks[:-1, None] + np.diff(breaks)[:, None] * steps).ravel(), breaks[-1])
+    parts = np.broadcast_to(parts, len(breaks) - 1)
+    cell, part = ranges(0 * parts, parts)
+    return np.append(breaks[cell] + np.diff(breaks)[cell] * part / parts[cell], breaks[-1])
 
 
 @dataclass(frozen=True, eq=False)

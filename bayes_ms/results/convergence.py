@@ -27,6 +27,10 @@ REPORTED = (
     "horseshoe_global",
     "frailty_sd",
     "frailty_partial",
+    "marker_coefficient",
+    "marker_sigma",
+    "marker_sd",
+    "marker_partial",
 )
 
 

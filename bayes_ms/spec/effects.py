@@ -6,6 +6,7 @@ from typing import Any
 
 from bayes_ms.data.graph import Transition
 from bayes_ms.errors import ModelError
+from bayes_ms.spec.markers import Feature
 from bayes_ms.spec.priors import Horseshoe, Prior, adopt_priors
 from bayes_ms.spec.sharing import PLAIN, Sharing, check_sharing
 from bayes_ms.spec.time_functions import TimeFunction, Weibull
@@ -18,7 +19,8 @@ class Effect:
     Parameters
     ----------
     formula
-        Terms in formulaic's syntax, such as `"trt * sex + log(bili) + cr(age, df=3)"`.
+        Terms in formulaic's syntax, such as `"trt * sex + log(bili) + cr(age, df=3)"`; or a
+        `Marker`'s `value`, `slope` or `area`.
     by
         Which transitions share a coefficient: "transition" (none do), "source", "all", a dict of
         named groups of transitions, or "pooled", which learns how much to share.
@@ -39,7 +41,7 @@ class Effect:
         The levels, knots and means that were learnt from data. Set by `Model.freeze`.
     """
 
-    formula: str
+    formula: str | Feature
     _: KW_ONLY
     by: Sharing = "transition"
     on: Sequence[Transition] | None = None
@@ -50,12 +52,15 @@ class Effect:
     coding: Any = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.formula, str):
+        if not isinstance(self.formula, str | Feature):
             raise ModelError(
-                f"An Effect's formula is text, such as 'age + sex', not {self.formula!r}."
+                "An Effect's formula is text, such as 'age + sex', or a Marker's .value, .slope "
+                f"or .area, not {self.formula!r}."
             )
         check_sharing(self.by, (*PLAIN, "pooled"))
         adopt_priors(self, "spread", *([] if isinstance(self.prior, Horseshoe) else ["prior"]))
+        if isinstance(self.formula, Feature) and self.reference is not None:
+            raise ModelError("A marker's reference is its mean, which reference= does not change.")
         if self.on is not None and not len(self.on):
             raise ModelError(f"on= of the effect {self.formula!r} lists no transition.")
         if self.by == "pooled" and isinstance(self.prior, Horseshoe):

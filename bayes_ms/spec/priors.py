@@ -37,7 +37,11 @@ class Prior:
         values = {k: v for k, v in values.items() if v != known.parameters[k] or math.isfinite(v)}
         for name, value in values.items():
             signed = name in known.signed
-            if not isinstance(value, Real) or not math.isfinite(value) or not (signed or float(value) > 0):
+            if (
+                not isinstance(value, Real)
+                or not math.isfinite(value)
+                or not (signed or float(value) > 0)
+            ):
                 kind = "finite" if signed else "positive"
                 raise ModelError(
                     f"{name} of a {family} prior must be one {kind} number, not {value!r}."

@@ -1,4 +1,4 @@
-"""The sampler's coordinates change no posterior: its density is the stated one, times a Jacobian."""
+"""The sampler's density is the stated one, times the Jacobian of its coordinates."""
 
 import numpy as np
 import pytest

@@ -184,7 +184,8 @@ def test_the_forest_draws_the_table_on_given_axes():
 def test_stating_a_model_and_maximising_it_do_not_import_pymc():
     script = (
         "import sys, bayes_ms as bms; graph = bms.StateGraph(['a->b'])\n"
-        "data = bms.Histories.from_wide(bms.datasets.mgus2(), graph, initial='a', events={'b': ('futime', 'death')})\n"
+        "data = bms.Histories.from_wide(bms.datasets.mgus2(), graph, initial='a', "
+        "events={'b': ('futime', 'death')})\n"
         "print(bms.Model(data, 'age').mle()); assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

@@ -1,0 +1,177 @@
+"""Markers on particular data: their measurements, and whatever they leave to the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_ms.data import checks
+from bayes_ms.data.histories import Histories
+from bayes_ms.data.problems import Problems
+from bayes_ms.data.table import as_frame
+from bayes_ms.data.visits import Visits, read_visits
+from bayes_ms.design.markers import SIGMA, MarkerLayout
+from bayes_ms.design.prior_choice import check_keys, choose
+from bayes_ms.design.trajectories import MarkerFormula, Trajectory
+from bayes_ms.errors import DataError, ModelError
+from bayes_ms.spec.markers import Marker
+from bayes_ms.spec.priors import Prior
+
+if TYPE_CHECKING:
+    from bayes_ms.numerics.mixed import MarkerSums
+
+PRIOR_SD = 2.5  # of default priors, in standard deviations of the response
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """`marker` has every default stated. `y`, `x` and `z` have a row for each of `visits`."""
+
+    marker: Marker
+    visits: Visits
+    y: np.ndarray
+    x: np.ndarray
+    z: np.ndarray
+
+    @classmethod
+    def of(cls, marker: Marker, data: Histories, until: float | None = None) -> Self:
+        frame = as_frame(marker.visits)
+        formula = MarkerFormula.of(marker.formula, [*frame.columns, *data.covariates])
+        used = dict.fromkeys(name for part in formula.parts for name in part.columns)
+        visits = read_visits(
+            data,
+            frame,
+            id=formula.id,
+            time=marker.time,
+            unit=marker.unit,
+            measured=formula.response.columns,
+            covariates=[name for name in used if name != marker.time],
+            factors={name for part in formula.parts for name in part.factors},
+            until=until,
+        )
+        own = marker.coding or _learn(formula, marker.time, visits, data)
+        y = own.response.matrix(visits.measured)[:, 0] if len(visits.times) else np.empty(0)
+        problems = Problems(data.ids)
+        remedy = "Change the transform, or correct the values."
+        problems.add(
+            f"The marker {marker.name!r} is not finite", visits.subject[~np.isfinite(y)], remedy
+        )
+        problems.raise_faults()
+        if not own.sd > 0:
+            raise DataError(f"The marker {marker.name!r} has the same value at every visit.")
+        x, z = np.empty((0, len(own.fixed_labels))), np.empty((0, len(own.random_labels)))
+        if len(y):
+            x, z = own.design(visits.subjects.iloc[visits.subject], visits.times)
+        bad = ~np.isfinite(np.hstack([x, z])).all(axis=1)
+        problems.add(
+            f"A term of the marker {marker.name!r} is not finite", visits.subject[bad], remedy
+        )
+        problems.raise_faults()
+        return cls(marker if marker.coding else _stated(marker, own, x, z), visits, y, x, z)
+
+
+def _learn(formula: MarkerFormula, time: str, visits: Visits, data: Histories) -> Trajectory:
+    # Splines must reach both ends of follow-up, and factors must know subjects with no visit.
+    unseen = np.setdiff1d(np.arange(data.n_subjects), visits.subject)
+    frame = visits.subjects.iloc[np.r_[visits.subject, unseen, 0, 0]].reset_index(drop=True)
+    times = np.r_[visits.times, np.zeros(len(unseen) + 1), data.rows["stop"].max()]
+    return Trajectory.learn(formula, time, visits.measured, frame.assign(**{time: times}))
+
+
+def _stated(marker: Marker, own: Trajectory, x: np.ndarray, z: np.ndarray) -> Marker:
+    def reach(columns: np.ndarray, has_intercept: bool) -> np.ndarray:
+        """The size of each coefficient at which its column could account for the response."""
+        spread, size = columns.std(axis=0), np.sqrt(np.mean(columns**2, axis=0))
+        sizes = own.sd / np.where(spread > 1e-9 * size, spread, np.where(size > 0, size, 1))
+        if has_intercept:
+            # The intercept is at zero, which may be far from the covariates.
+            sizes[0] = np.hypot(own.sd, np.linalg.norm(sizes[1:] * columns[:, 1:].mean(axis=0)))
+        return np.asarray(sizes)
+
+    check_keys(marker.prior, own.fixed_labels, "fixed term")
+    check_keys(marker.spread, own.random_labels, "random term")
+    prior = {
+        term: choose(
+            marker.prior, [term], Prior("Normal", mu=own.mean * (i == 0), sigma=PRIOR_SD * size)
+        )
+        for i, (term, size) in enumerate(zip(own.fixed_labels, reach(x, True), strict=True))
+    }
+    spread = {
+        term: choose(marker.spread, [term], Prior("HalfNormal", sigma=size))
+        for term, size in zip(own.random_labels, reach(z, own.random_intercept), strict=True)
+    }
+    sigma = marker.sigma or Prior("HalfNormal", sigma=own.sd)
+    return replace(marker, coding=own, prior=prior, spread=spread, sigma=sigma)
+
+
+def measure(markers: Sequence[Marker], data: Histories) -> dict[str, Measurements]:
+    """Each distinct marker's measurements, by its name."""
+    distinct: dict[str, Any] = {}
+    for marker in markers:
+        first = distinct.setdefault(marker.name, marker)
+        if (first.formula, first.time) != (marker.formula, marker.time):
+            raise ModelError(f"Two different markers are called {marker.name!r}. Give one name=.")
+    if distinct:
+        check_followed_throughout(data)
+    return {name: Measurements.of(marker, data) for name, marker in distinct.items()}
+
+
+def check_followed_throughout(data: Histories) -> None:
+    rows, problems = data.rows, Problems(data.all_ids)
+    since = np.where(checks.opens_subject(rows), 0, checks.before(rows, "stop"))
+    problems.add(
+        "Markers do not combine with delayed entry or gaps, because those who were seen are a "
+        "selection on their trajectories. Observation starts after time 0, or breaks off",
+        rows["subject"].to_numpy()[rows["start"].to_numpy() != since],
+        "Count time from each subject's entry, put the other time scale in clocks=, and end each "
+        "history at its first gap.",
+    )
+    problems.raise_faults()
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerData:
+    """The measurements of all of a layout's markers, for the subjects of one `Histories`."""
+
+    layout: MarkerLayout
+    measurements: list[Measurements]
+
+    @cached_property
+    def subjects(self) -> pd.DataFrame:
+        frame = pd.concat([own.visits.subjects for own in self.measurements], axis=1)
+        return frame.loc[:, ~frame.columns.duplicated()]
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        return self.layout.loadings(self.subjects)
+
+    @cached_property
+    def sums(self) -> "MarkerSums":
+        from bayes_ms.numerics.mixed import MarkerSums  # brings in Numba
+
+        parts = [(own.visits.subject, own.y, own.x, own.z) for own in self.measurements]
+        return MarkerSums.of(parts, len(self.subjects))
+
+    @cached_property
+    def rough_estimates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The fixed effects and the scales, from the measurements alone."""
+        from bayes_ms.numerics.mixed import rough_estimates
+
+        sigma = np.array([own.sd / 2 for own in self.layout.trajectories])
+        sd = [
+            s / np.sqrt(np.mean(own.z**2, axis=0) + 1e-300)
+            for s, own in zip(sigma, self.measurements, strict=True)
+        ]
+        return rough_estimates(self.sums, sigma, np.concatenate(sd))
+
+    @property
+    def rough_variables(self) -> dict[str, np.ndarray]:
+        """Those scales as the model's variables."""
+        if not self.layout:
+            return {}
+        sigma, root = np.split(self.rough_estimates[1], [len(self.measurements)])
+        (factor,) = self.layout.covariance.factors(root[None])
+        return {SIGMA: sigma} | self.layout.covariance.variables_at(factor[0])
