@@ -17,6 +17,7 @@ from bayes_ms.display import Printable, Section
 from bayes_ms.predict.arguments import interval_ends, whole_number
 from bayes_ms.predict.engine import count_draws, progress, some_draws
 from bayes_ms.predict.simulation import Replicator
+from bayes_ms.predict.tables import in_own_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +39,7 @@ class PredictiveCheck(Printable):
         table["outside"] = (table["observed"] < table["lower"] - 1e-12) | (
             table["observed"] > table["upper"] + 1e-12
         )
-        return table
+        return in_own_order(table)
 
     def plot(self, *, level: float = 0.95, ax: Any = None) -> np.ndarray:
         """The observed curves over the bands of the repeats, with a panel for each state."""

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_ms.data.graph import StateGraph
 from bayes_ms.display import Printable, Section
 from bayes_ms.errors import ModelError, unknown
+from bayes_ms.predict.tables import in_own_order
 from bayes_ms.spec.effects import Effect
 from bayes_ms.spec.priors import Horseshoe, Prior
 
@@ -45,11 +46,10 @@ def chosen_effects(effects: Sequence[Any], formula: str | None) -> list[int]:
         raise ModelError("The model has no effect that is constant over time.")
     if formula is None:
         return [i for i, effect in fixed.items() if effect.by != "transition"] or list(fixed)
-    named = [
-        i for i, e in fixed.items() if formula in (e.formula, *map(str.strip, e.formula.split("+")))
-    ]
+    texts = {i: str(effect.formula) for i, effect in fixed.items()}
+    named = [i for i, text in texts.items() if formula in (text, *map(str.strip, text.split("+")))]
     if not named:
-        raise ModelError(unknown("constant effect", formula, [e.formula for e in fixed.values()]))
+        raise ModelError(unknown("constant effect", formula, texts.values()))
     return named
 
 
@@ -85,7 +85,7 @@ def side_by_side(graph: StateGraph, shared: pd.DataFrame, separate: pd.DataFrame
                 if (term, name) in separate.index:
                     rows[term, state, name] = [*separate.loc[(term, name)], False]
     index = pd.MultiIndex.from_tuples(rows, names=["term", "source", "transition"])
-    return pd.DataFrame(list(rows.values()), index, [*columns, "shared"])
+    return in_own_order(pd.DataFrame(list(rows.values()), index, [*columns, "shared"]))
 
 
 def _by_term_and_group(table: pd.DataFrame) -> pd.DataFrame:

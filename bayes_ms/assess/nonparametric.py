@@ -18,6 +18,7 @@ from bayes_ms.display import Printable, Section, number
 from bayes_ms.errors import DataError, ModelError, unknown
 from bayes_ms.predict import cohorts
 from bayes_ms.predict.arguments import checked_times, interval_ends, one_number
+from bayes_ms.predict.tables import in_own_order
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -203,7 +204,7 @@ class Estimate(Printable):
                     shift = score * se / (estimate * (1 - estimate))
                     end = special.expit(special.logit(estimate) + shift)
             table[name] = np.where(se > 1e-12, end, estimate)
-        return table
+        return in_own_order(table)
 
     def plot(
         self, quantity: str | None = None, *, level: float = 0.95, ax: Any = None

@@ -25,6 +25,7 @@ from bayes_ms.predict.profiles import (
     reachable,
     refuse_beyond,
 )
+from bayes_ms.predict.tables import in_own_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +176,7 @@ def score_predictions(
     table = pd.DataFrame(rows, columns=names).set_index(names[:2])
     names = ["time", "state", "bin", "subjects", "predicted", "observed"]
     calibration = pd.DataFrame(points, columns=names).set_index(names[:3])
+    table, calibration = in_own_order(table), in_own_order(calibration)
     return Scores(table, calibration, outcomes.start, n, data.n_subjects - n, data.unit)
 
 

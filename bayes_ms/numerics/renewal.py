@@ -8,7 +8,7 @@ stable however fast the rates are. The last axis of arrays is the cases.
 
 import numpy as np
 
-from bayes_ms.numerics.kernels import _exp_in_place, kernel
+from bayes_ms.numerics.kernels import exp_in_place, kernel
 
 # A table has, for each piece of duration, these rows and then three for each outcome.
 _RATE, _INVERSE, _AT_START, _AT_END, _OUTCOMES = 0, 1, 2, 3, 4
@@ -46,7 +46,7 @@ def march(
     mass = np.zeros((n_states, n_cells, n))
     fresh, staying = np.zeros((n_states, max(sizes), n)), np.ones((n_states, n))
     gains, entries = np.empty((max(sizes), n)), np.empty((n_states, n))
-    work, bits = np.empty((3, n)), np.empty(n, np.int64)
+    work, scratch = np.empty((3, n)), np.empty(n)
     for cell in range(n_cells):
         width, now = mesh[cell + 1] - mesh[cell], out[cell + 1]
         _copy(now[n_states:], out[cell, n_states:])
@@ -57,9 +57,9 @@ def march(
             table, grid, own = tables[j], grids[j], rates[rates_at[j, cell] :]
             old, new = tails[j][cell % 2], tails[j][1 - cell % 2]
             if cell == 0 or rates_at[j, cell] != rates_at[j, cell - 1]:
-                _tabulate(table, grid, own, work, bits)
-                _tails(old, mesh[: cell + 1], table, grid, work, bits)
-            _tails(new, mesh[: cell + 2], table, grid, work, bits)
+                _tabulate(table, grid, own, work, scratch)
+                _tails(old, mesh[: cell + 1], table, grid, work, scratch)
+            _tails(new, mesh[: cell + 2], table, grid, work, scratch)
             _age(mass[j], gains[: sizes[j]], old, new, mesh[: cell + 2], grid, own, work)
             for c in range(n):
                 staying[j, c] = (new[cell + 1, 0, c] - new[cell, 0, c]) / width
@@ -127,11 +127,11 @@ def _enter_briefly(
 
 
 @kernel
-def _decay(piece: np.ndarray, elapsed: float, survival: np.ndarray, bits: np.ndarray) -> None:
+def _decay(piece: np.ndarray, elapsed: float, survival: np.ndarray, scratch: np.ndarray) -> None:
     """The survival function, `elapsed` into a piece."""
     for c in range(len(survival)):
         survival[c] = max(-piece[_RATE, c] * elapsed, -350.0)
-    _exp_in_place(survival, bits, len(survival))
+    exp_in_place(survival, scratch, len(survival))
     for c in range(len(survival)):
         value = survival[c] * piece[_AT_START, c]
         survival[c] = value if value > _NEGLIGIBLE else 0.0
@@ -153,7 +153,7 @@ def _rest_of_piece(piece: np.ndarray, left: float, work: np.ndarray) -> None:
 
 @kernel
 def _tabulate(
-    table: np.ndarray, edges: np.ndarray, rates: np.ndarray, work: np.ndarray, bits: np.ndarray
+    table: np.ndarray, edges: np.ndarray, rates: np.ndarray, work: np.ndarray, scratch: np.ndarray
 ) -> None:
     """For each piece and outcome: its rate, and the first and second integrals of its density from
     the piece's end onwards. The last row of the table has those from duration 0."""
@@ -170,7 +170,7 @@ def _tabulate(
                 piece[_RATE, c] += given[c]
         for c in range(n):
             piece[_INVERSE, c] = 1.0 / max(piece[_RATE, c], _NEGLIGIBLE)
-        _decay(piece, edges[p + 1] - edges[p], piece[_AT_END], bits)
+        _decay(piece, edges[p + 1] - edges[p], piece[_AT_END], scratch)
     for o in range(n_outcomes):
         table[n_pieces - 1, _OUTCOMES + 3 * o + 1 : _OUTCOMES + 3 * o + 3] = 0.0
     for p in range(n_pieces - 1, -1, -1):
@@ -193,7 +193,7 @@ def _tails(
     table: np.ndarray,
     edges: np.ndarray,
     work: np.ndarray,
-    bits: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """For an entry at each point of the mesh, seen from its last point: the integral of survival
     from there onwards, and then the second integral of each outcome's density."""
@@ -203,7 +203,7 @@ def _tails(
         while p < len(edges) - 2 and duration > edges[p + 1]:
             p += 1
         piece, left, into = table[p], edges[p + 1] - duration, tails[i]
-        _decay(piece, duration - edges[p], work[0], bits)
+        _decay(piece, duration - edges[p], work[0], scratch)
         _rest_of_piece(piece, left, work)
         for c in range(n):
             into[0, c] = piece[_OUTCOMES + 1, c] + work[1, c]

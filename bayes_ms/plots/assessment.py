@@ -80,7 +80,8 @@ def sharing(table: pd.DataFrame, ax: Any = None) -> np.ndarray:
         panel.axvline(1, color=GREY, lw=0.8, zorder=0)
         panel.set_yticks(y, [literal(name) for name in rows.index.get_level_values("transition")])
         panel.set_title(literal(term), fontsize="medium")
-        log_scale(panel, "x")
+        if max(rows["upper"].max(), 1) > 2 * min(rows["lower"].min(), 1):
+            log_scale(panel, "x")
     label_panels(axes, "Hazard ratio", "")
     handles = [
         Line2D([], [], color=colour(1), marker="D", label="shared within the source state"),

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,10 +15,10 @@ from bayes_ms.errors import ModelError
 from bayes_ms.numerics.averages import normal_rule
 from bayes_ms.predict.arguments import whole_number
 from bayes_ms.predict.profiles import Profiles
-from bayes_ms.predict.rates import Rates, Setting
-from bayes_ms.predict.solvers import Chain, MarkovSolver, Solver, solver_for
+from bayes_ms.predict.rates import BATCH_FLOATS, Rates, Setting
+from bayes_ms.predict.semi_markov import solver_for
+from bayes_ms.predict.solvers import Chain, MarkovSolver, OutgrownError, Solver
 
-BATCH_FLOATS = 4_000_000
 BY_STATE = ("occupancy", "time_in_state", "ever_entered", "visits")
 BY_TRANSITION = ("exit_risk", "transitions")
 _MOST_CASES = 16_384
@@ -184,21 +184,30 @@ class _Job:
 
     def run(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Yields draws, profiles and their values as (times, quantities, profiles, draws)."""
-        whole = self.rates
-        n_profiles, n_nodes, n_draws = whole.shape
-        if whole.n_cases > 2 * _PILOT_DRAWS:
-            self._fit_grids()
-        first = 0
-        while first < n_draws:
+        if self.rates.n_cases > 2 * _PILOT_DRAWS:
+            with suppress(OutgrownError):
+                self._fit_grids()
+        return self._batches(self.rates, 0, self.rates.shape[2])
+
+    def _batches(
+        self, whole: Rates, first: int, end: int
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        n_profiles, n_nodes, _ = whole.shape
+        while first < end:
             cases = self._batch_size()
-            last = min(n_draws, first + max(cases // (n_profiles * n_nodes), min(cases, 64)))
+            last = min(end, first + max(cases // (n_profiles * n_nodes), min(cases, 64)))
             own = whole.under(some_draws(whole.intensities, np.arange(first, last)))
             nodes = max(cases // (last - first), 1)
             step = max(nodes // n_nodes, 1)
             for i in range(0, n_profiles, step):
                 chosen = slice(i, i + step)
                 parts = (own.part(chosen, slice(j, j + nodes)) for j in range(0, n_nodes, nodes))
-                yield slice(first, last), whole.profiles[chosen], self._over_frailty(parts)
+                try:
+                    values = self._over_frailty(parts)
+                except OutgrownError:
+                    yield from self._batches(whole.part(slice(i, None), slice(None)), first, last)
+                    break
+                yield slice(first, last), whole.profiles[chosen], values
             first = last
 
     def _batch_size(self) -> int:

@@ -13,6 +13,7 @@ from bayes_ms.data.labels import label
 from bayes_ms.display import Printable, Section, number
 from bayes_ms.errors import ModelError, counted, unknown
 from bayes_ms.predict.arguments import interval_ends
+from bayes_ms.predict.tables import in_own_order
 
 DRAWS = ("chain", "draw")
 TITLES = {
@@ -39,7 +40,7 @@ def summarise(values: xr.DataArray, level: float = 0.95) -> pd.DataFrame:
     if "extrapolated" in values.coords and values["extrapolated"].any():
         beyond = values["time"].to_numpy()[values["extrapolated"].to_numpy()]
         table["extrapolated"] = index.get_level_values("time").isin(beyond)
-    return table
+    return in_own_order(table)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

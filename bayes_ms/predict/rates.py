@@ -13,6 +13,7 @@ from bayes_ms.data.histories import STATE_ENTRY
 from bayes_ms.design.intensities import Intensities, TransitionIntensity
 from bayes_ms.errors import DataError, ModelError, listing
 
+BATCH_FLOATS = 4_000_000  # the size of working arrays
 LARGEST_RATE = 1e30  # as good as instant, and its products stay finite
 
 

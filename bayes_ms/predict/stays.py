@@ -9,12 +9,11 @@ import numpy as np
 from bayes_ms.design.intensities import TransitionIntensity
 from bayes_ms.numerics.averages import GAUSS_ORDER, merged, unit_rule
 from bayes_ms.numerics.cells import split
-from bayes_ms.predict.rates import baseline_at, multiplier
+from bayes_ms.predict.rates import BATCH_FLOATS, baseline_at, multiplier
 
 type _Arrays = tuple[np.ndarray, ...]
 
 _SMOOTH_CELLS = 32
-_BATCH_FLOATS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +61,7 @@ class Stays:
         """Batches of stays, cut at every break. Gives the stays, and then for each segment its
         stay among them, its beginning and end, and its integrated intensity."""
         width = sum(map(len, edges.values())) * len(self._rule[0]) * (1 + self.x.shape[1])
-        step = max(_BATCH_FLOATS // (n_draws * width), 1)
+        step = max(BATCH_FLOATS // (n_draws * width), 1)
         for first in range(0, len(self.length), step):
             some = self.only(rows := np.arange(first, min(first + step, len(self.length))))
             starts = [some.origins[clock] for clock in edges]

@@ -1,7 +1,6 @@
 """Checks and scores: against R, against sums made by hand, and on models known to be wrong."""
 
 import cohorts
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,4 +159,3 @@ def test_plots_draw_their_numbers_and_keep_text_literal(data, right):
     for own, panels in plots.values():
         own[0].figure.canvas.draw()
         assert len(own) == panels
-    plt.close("all")

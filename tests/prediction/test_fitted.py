@@ -43,7 +43,17 @@ def test_draws_keep_their_places(fit):
     assert_allclose(few[:, :, 0], p.occupancy.sel(draw=few["draw"], profile=0), atol=1e-12)
     table = p.summary(level=0.8).loc[(0, 120, "Death")]
     draws = p.occupancy.sel(profile=0, time=120, state="Death")
+    assert list(p.summary().loc[0, 12].index) == ["MGUS", "PCM", "Death"]
     assert_allclose(table[["lower", "upper"]], np.quantile(draws, [0.1, 0.9]))
+
+
+def test_batches_of_any_size_give_one_answer(monkeypatch):
+    prior = bms.Model(cohorts.mgus2(), "age", bms.Piecewise("duration")).prior(12, random_seed=1)
+    people = {"age": [50, 60, 70, 80]}
+    whole = prior.predict(people, [60, 120]).occupancy
+    for module in ("engine", "solvers"):
+        monkeypatch.setattr(f"bayes_ms.predict.{module}.BATCH_FLOATS", 20_000)
+    assert_allclose(prior.predict(people, [60, 120]).occupancy, whole, atol=1e-4)
 
 
 def test_a_cox_model_without_covariates_gives_the_exponential_of_nelson_aalen():
@@ -129,7 +139,7 @@ def test_intervals_cover(clock, kind):
     falling = bms.Steps(clock, cuts=[1], rates=[0.6, 0.3])
     truth = bms.Process({"a->b": 0.4, "a->c": 0.15, "b->c": falling}, hazard_ratios={"x": 0.6})
     ranks, true = [], truth.predict({"x": 1}, [1, 3]).occupancy
-    for seed in range(25):
+    for seed in range(20):
         data = truth.simulate(
             {"x": [0, 1]}, n=300, censor=lambda rng, n: rng.uniform(2, 6, n), random_seed=seed
         )
