@@ -9,6 +9,7 @@ import numpy as np
 from bayes_ms.data.histories import Histories
 from bayes_ms.design.factors import Baselines
 from bayes_ms.design.identification import check_clocks, inseparable_terms
+from bayes_ms.design.marker_data import with_visits
 from bayes_ms.design.model_design import Design
 from bayes_ms.display import Printable, Section
 from bayes_ms.errors import ConvergenceWarning, ModelError, SparseDataWarning, listing, warn
@@ -53,9 +54,7 @@ class Model(Printable):
                 f"data must be Histories, not {type(data).__name__}. Make them with a reader, "
                 "such as bms.Histories.from_wide."
             )
-        listed: Any = effects if isinstance(effects, list | tuple) else [effects]
-        self.data = data
-        self.effects = tuple(e if isinstance(e, Effect | Frailty) else Effect(e) for e in listed)
+        self.data, self.effects = data, _as_effects(effects)
         self.baseline = Piecewise() if baseline is None else baseline
         self.design = Design(data, self.effects, self.baseline)
         self._weak_clocks = check_clocks(self.design)
@@ -66,8 +65,14 @@ class Model(Printable):
         data: Histories | None = None,
         effects: AnyEffect | Sequence[AnyEffect] | None = None,
         baseline: Baselines | None = None,
+        visits: Any = None,
     ) -> Self:
-        """The model with other data, effects or baselines. Only a frozen one keeps its defaults."""
+        """The model with other data, effects or baselines. Only a frozen one keeps its defaults.
+
+        `visits` are other measurements of its markers: one table, or a dict by marker.
+        """
+        if visits is not None:
+            effects = with_visits(self.effects if effects is None else _as_effects(effects), visits)
         if data is not None and (data.graph, data.unit) != (self.data.graph, self.data.unit):
             raise ModelError(
                 f"The new data must have the same graph, and the same unit of time "
@@ -203,6 +208,11 @@ class Model(Printable):
 
     def _sections(self) -> list[Section]:
         return [*describe(self.design.layout, self.data), ("Notes", self._doubts)]
+
+
+def _as_effects(effects: Any) -> tuple[Effect | Frailty, ...]:
+    listed = effects if isinstance(effects, list | tuple) else [effects]
+    return tuple(e if isinstance(e, Effect | Frailty) else Effect(e) for e in listed)
 
 
 def _seed(random_seed: Seed) -> int:

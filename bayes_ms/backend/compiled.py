@@ -6,7 +6,7 @@ and it holds no Python lock, so chains run in parallel. Loading it does not impo
 
 import ctypes
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -116,32 +116,38 @@ class CompiledDensity:
         self.function = _compile(structure, array_types)
         self.table = _table(np.empty(0), self._arrays)
 
-    def stated(self, positions: np.ndarray) -> np.ndarray:
-        """The model's variables, joined, at each of the sampler's positions (the last axis)."""
+    def stated(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """The model's variables, joined, at each of the sampler's positions (the last axis).
+
+        `out` may be the positions themselves, as large draws have no room for a copy.
+        """
         # The variables do not depend on the data's rows, so those are left out.
-        without_rows = {n: a[:0] if n.endswith(".panels") else a for n, a in self._arrays.items()}
-        return self._call(positions, without_rows)[2]
+        arrays = {n: a[:0] if n.endswith(".panels") else a for n, a in self._arrays.items()}
+        out, n = np.empty(positions.shape) if out is None else out, positions.shape[-1]
+        variables = np.empty(n)
+        evaluate = self._evaluator(_table(variables, arrays), n)
+        for i in np.ndindex(positions.shape[:-1]):
+            evaluate(positions[i])
+            out[i] = variables
+        return out
 
-    def value_and_gradient(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._call(positions, self._arrays)[:2]
+    def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        return self._evaluator(self.table, len(position))(position)
 
-    def _call(
-        self, positions: np.ndarray, arrays: Mapping[str, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        x = np.ascontiguousarray(positions, dtype=float)
-        n = x.shape[-1]
-        logp, gradient, stated = np.empty(x.shape[:-1]), np.empty_like(x), np.empty_like(x)
-        table = _table(stated.reshape(-1)[:n], arrays)
+    def _evaluator(
+        self, table: np.ndarray, n: int
+    ) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
         call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)(self.function.address)
-        at_x, at_gradient, at_logp, at_stated, at_table = (
-            array.ctypes.data for array in (x, gradient, logp, stated, table)
-        )
-        for i in range(logp.size):
-            row = 8 * n * i
-            table[0, 0] = at_stated + row
-            if call(n, at_x + row, at_gradient + row, at_logp + 8 * i, at_table) < 0:
+        x, gradient, logp = np.empty(n), np.empty(n), np.empty(1)
+        addresses = [array.ctypes.data for array in (x, gradient, logp)]
+
+        def evaluate(position: np.ndarray) -> tuple[float, np.ndarray]:
+            x[:] = position
+            if call(n, *addresses, table.ctypes.data) < 0:
                 raise RuntimeError("The compiled log density failed.")
-        return logp, gradient, stated
+            return logp[0], gradient
+
+        return evaluate
 
 
 def _table(out: np.ndarray, arrays: Mapping[str, np.ndarray]) -> np.ndarray:

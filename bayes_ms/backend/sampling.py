@@ -54,7 +54,8 @@ class Sampler:
         except BaseException:
             running.cancel()
             raise
-        stated = self.density.stated(trace["posterior"]["position"].to_numpy())
+        positions = trace["posterior"]["position"].to_numpy()
+        stated = self.density.stated(positions, out=positions)
         sizes = self.problem.sizes
         parts = np.split(stated, np.cumsum(list(sizes.values()))[:-1], axis=-1)
         return dict(zip(sizes, parts, strict=True)), trace["sample_stats"].to_dataset()

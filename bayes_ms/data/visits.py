@@ -42,13 +42,16 @@ def read_visits(
     factors: Collection[str],
     until: float | None = None,
 ) -> Visits:
-    """With `until`, later visits are set aside unseen, wherever the histories end."""
+    """With `until`, later visits are set aside unseen, and `frame` may be None."""
+    opens = np.flatnonzero(checks.opens_subject(data.rows))
+    if frame is None:
+        none, subjects = np.empty(0, dtype=int), _constant_values(data, covariates, factors, opens)
+        return Visits(none, 1.0 * none, pd.DataFrame(columns=list(measured)), subjects, 0)
     own = [name for name in covariates if name not in data.covariates]
     table = Table(frame, id, [time, *measured, *own], alignment.table_unit(data, "time", unit))
     owner = alignment.subject_positions(data, table)[table.subject]
     table.problems.raise_faults()
     blank = np.any([is_blank(table.frame[name]) for name in measured], axis=0)
-    opens = np.flatnonzero(checks.opens_subject(data.rows))
     position = np.full(len(data.all_ids), -1)
     position[data.rows["subject"].to_numpy()[opens]] = np.arange(len(opens))
     subject = position[owner]

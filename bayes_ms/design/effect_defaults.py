@@ -46,6 +46,9 @@ class EffectRows:
         affected = [k for group in groups for k in group.transitions]
         at_risk = data.at_risk(affected)
         if not len(at_risk):
+            if effect.coding is not None:
+                none = np.empty((0, len(effect.coding.labels)))
+                return cls(effect, none, np.full(len(data.rows), -1))
             raise ModelError(f"Nobody is ever at risk of the transitions of {effect.formula!r}.")
         formula = ParsedFormula.of(str(effect.formula), data.columns)
         values = data.values(formula.columns, at_risk, formula.factors)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from bayes_ms.data.graph import StateGraph
 from bayes_ms.design.intensities import ClockReadings
 from bayes_ms.design.layout import Layout, TransitionLayout
 from bayes_ms.numerics.pieces import piece_of
+from bayes_ms.numerics.quadrature import subdivided
 
 type Key = tuple[int, int]  # transition, stratum
 
@@ -27,7 +28,11 @@ class Jumps:
 
 @dataclass(frozen=True, eq=False)
 class FittedIntensities:
-    """`theta` and `frailty_root` have a row for each of `draws`, which number the fit's draws."""
+    """`theta` and `frailty_root` have a row for each of `draws`, which number the fit's draws.
+
+    Markers' latent covariates are read from the columns `latent_columns`; or, with `latent_maps`
+    (draws, latent covariates, columns), they are each draw's map of such columns.
+    """
 
     layout: Layout
     unit: str | None
@@ -39,6 +44,7 @@ class FittedIntensities:
     frailty_root: np.ndarray | None = None
     jumps: Jumps | None = None
     refinement: int = 1
+    latent_maps: np.ndarray | None = None
 
     @property
     def graph(self) -> StateGraph:
@@ -50,11 +56,12 @@ class FittedIntensities:
 
     def take(self, draws: np.ndarray) -> Self:
         chosen = self.draws[draws]
-        root = None if self.frailty_root is None else self.frailty_root[draws]
-        shape = (1, len(chosen)) if self.draw_shape else ()
-        return replace(
-            self, draw_shape=shape, draws=chosen, theta=self.theta[draws], frailty_root=root
+        arrays = dict(
+            theta=self.theta, frailty_root=self.frailty_root, latent_maps=self.latent_maps
         )
+        taken: dict[str, Any] = {n: own[draws] for n, own in arrays.items() if own is not None}
+        shape = (1, len(chosen)) if self.draw_shape else ()
+        return replace(self, draw_shape=shape, draws=chosen, **taken)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +76,9 @@ class FittedTransition:
         if cox := self.layout.cox:
             jumps = [self._jump_times(s) for s in range(len(self.layout.stratification[1]))]
             breaks[cox.clock] = np.unique(np.concatenate([breaks[cox.clock], *jumps]))
+        if self.layout.associations:
+            cells = subdivided(self.layout.markers.breaks, self.whole.refinement)
+            breaks["time"] = np.union1d(breaks.get("time", []), cells)
         return breaks
 
     @cached_property
@@ -77,22 +87,22 @@ class FittedTransition:
         spans = {cox.clock: cox.span} if cox and cox.span else {}
         for shape in self.layout.baseline_shapes + self.layout.varying_shapes:
             spans.setdefault(shape.spec.clock, shape.spec.span or self.whole.follow_up)
-        return spans
+        return {"time": self.whole.follow_up} | spans if self.layout.associations else spans
 
     @property
     def stepwise(self) -> bool:
-        return all(map(self.layout.is_stepwise, self.layout.shapes))
+        return not self._latent and all(map(self.layout.is_stepwise, self.layout.shapes))
 
     @property
     def proportional(self) -> bool:
-        return not self.layout.varying_shapes
+        return not (self._latent or self.layout.varying_shapes)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.layout.columns
+        return (*self.layout.columns, *self._latent)
 
     def covariates(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.layout.covariates(frame)
+        return np.hstack([self.layout.covariates(frame), frame[self._latent].to_numpy(float)])
 
     def strata(self, frame: pd.DataFrame) -> np.ndarray:
         return self.layout.strata(frame)
@@ -108,8 +118,21 @@ class FittedTransition:
 
     def coefficients(self, readings: ClockReadings) -> np.ndarray:
         n = 1 if self.proportional else _length(readings)
-        values = self.layout.coefficient_map(readings, n) @ self._by_column
-        return np.asarray(values.reshape(n, len(values) // max(n, 1), len(self.whole.draws)).T)
+        layout, maps = self.layout, self.whole.latent_maps
+        values = (layout.joint_map if self._latent else layout.coefficient_map)(
+            readings, n
+        ) @ self._by_column
+        values = values.reshape(n, len(values) // max(n, 1), len(self.whole.draws)).T
+        if maps is None or not self._latent:
+            return np.asarray(values)
+        plain, latent = np.split(values, [-maps.shape[1]], axis=1)
+        return np.concatenate([plain, maps.mT @ latent], axis=1)
+
+    @property
+    def _latent(self) -> list[str]:
+        maps = self.whole.latent_maps
+        size = self.layout.markers.n_latent if maps is None else maps.shape[2]
+        return latent_columns(size if self.layout.associations else 0)
 
     @cached_property
     def _by_column(self) -> np.ndarray:
@@ -131,6 +154,10 @@ class FittedTransition:
         )
         pace = whole.clocks[clock].rate if clock in whole.clocks else 1.0
         return cuts, np.pad(sizes * pace / np.diff(cuts, prepend=low), ((0, 0), (0, 1)))
+
+
+def latent_columns(n: int) -> list[str]:
+    return [f"(latent {j})" for j in range(n)]
 
 
 def _length(readings: ClockReadings) -> int:

@@ -1,6 +1,6 @@
 """Markers on particular data: their measurements, and whatever they leave to the data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from bayes_ms import limits
 from bayes_ms.data import checks
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.problems import Problems
@@ -17,7 +18,7 @@ from bayes_ms.design.markers import SIGMA, MarkerLayout
 from bayes_ms.design.prior_choice import check_keys, choose
 from bayes_ms.design.trajectories import MarkerFormula, Trajectory
 from bayes_ms.errors import DataError, ModelError
-from bayes_ms.spec.markers import Marker
+from bayes_ms.spec.markers import Feature, Marker
 from bayes_ms.spec.priors import Prior
 
 if TYPE_CHECKING:
@@ -38,8 +39,17 @@ class Measurements:
 
     @classmethod
     def of(cls, marker: Marker, data: Histories, until: float | None = None) -> Self:
-        frame = as_frame(marker.visits)
-        formula = MarkerFormula.of(marker.formula, [*frame.columns, *data.covariates])
+        frame, own = None if marker.visits is None else as_frame(marker.visits), marker.coding
+        if frame is None and until is None:
+            raise DataError(f"The marker {marker.name!r} has no visits.")
+        columns = [] if frame is None else list(frame.columns)
+        formula = (
+            own.formula if own else MarkerFormula.of(marker.formula, [*columns, *data.covariates])
+        )
+        # Simulated visits hold the response itself, under the marker's name.
+        direct = (
+            own and marker.name in columns and not set(formula.response.columns) <= set(columns)
+        )
         used = dict.fromkeys(name for part in formula.parts for name in part.columns)
         visits = read_visits(
             data,
@@ -47,13 +57,15 @@ class Measurements:
             id=formula.id,
             time=marker.time,
             unit=marker.unit,
-            measured=formula.response.columns,
+            measured=[marker.name] if direct else formula.response.columns,
             covariates=[name for name in used if name != marker.time],
             factors={name for part in formula.parts for name in part.factors},
             until=until,
         )
-        own = marker.coding or _learn(formula, marker.time, visits, data)
-        y = own.response.matrix(visits.measured)[:, 0] if len(visits.times) else np.empty(0)
+        own = own or _learn(formula, marker.time, visits, data)
+        y = visits.measured.iloc[:, 0].to_numpy(float)
+        if len(y) and not direct:
+            y = own.response.matrix(visits.measured)[:, 0]
         problems = Problems(data.ids)
         remedy = "Change the transform, or correct the values."
         problems.add(
@@ -71,6 +83,11 @@ class Measurements:
         )
         problems.raise_faults()
         return cls(marker if marker.coding else _stated(marker, own, x, z), visits, y, x, z)
+
+    def of_subject(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        """The times and values of one subject's measurements."""
+        own = self.visits.subject == position
+        return self.visits.times[own], self.y[own]
 
 
 def _learn(formula: MarkerFormula, time: str, visits: Visits, data: Histories) -> Trajectory:
@@ -107,7 +124,25 @@ def _stated(marker: Marker, own: Trajectory, x: np.ndarray, z: np.ndarray) -> Ma
     return replace(marker, coding=own, prior=prior, spread=spread, sigma=sigma)
 
 
-def measure(markers: Sequence[Marker], data: Histories) -> dict[str, Measurements]:
+def with_visits[E](effects: Sequence[E], visits: Any) -> list[E]:
+    """The effects with other measurements: one table for every marker, or a dict by name."""
+
+    def moved(effect: Any) -> Any:
+        if not isinstance(feature := getattr(effect, "formula", None), Feature):
+            return effect
+        own = visits.get(feature.marker.name) if isinstance(visits, Mapping) else visits
+        return replace(effect, formula=replace(feature, marker=replace(feature.marker, visits=own)))
+
+    names = [
+        e.formula.marker.name for e in effects if isinstance(getattr(e, "formula", None), Feature)
+    ]  # type: ignore[attr-defined]
+    check_keys(visits, names, "marker", "visits=")
+    return [moved(effect) for effect in effects]
+
+
+def measure(
+    markers: Sequence[Marker], data: Histories, until: float | None
+) -> dict[str, Measurements]:
     """Each distinct marker's measurements, by its name."""
     distinct: dict[str, Any] = {}
     for marker in markers:
@@ -116,7 +151,7 @@ def measure(markers: Sequence[Marker], data: Histories) -> dict[str, Measurement
             raise ModelError(f"Two different markers are called {marker.name!r}. Give one name=.")
     if distinct:
         check_followed_throughout(data)
-    return {name: Measurements.of(marker, data) for name, marker in distinct.items()}
+    return {name: Measurements.of(marker, data, until) for name, marker in distinct.items()}
 
 
 def check_followed_throughout(data: Histories) -> None:
@@ -154,6 +189,45 @@ class MarkerData:
 
         parts = [(own.visits.subject, own.y, own.x, own.z) for own in self.measurements]
         return MarkerSums.of(parts, len(self.subjects))
+
+    def latent_maps(
+        self, thetas: np.ndarray, scales: np.ndarray, subjects: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """For each draw and subject, the map from (z, 1) to the latent covariates."""
+        from bayes_ms.numerics.mixed import condition
+
+        layout, loadings, sums = self.layout, self.loadings[subjects], self.sums
+        by_subject = {
+            n: np.ascontiguousarray(getattr(sums, n)[:, subjects]) for n in ("zz", "zy", "zx")
+        }
+        sums, q = sums._replace(**by_subject), layout.n_random
+        limits.check_memory(
+            "The trajectories", len(thetas) * loadings[..., : q + 1].size, "Use fewer draws."
+        )
+        maps = np.empty((len(thetas), len(loadings), layout.n_latent, q + 1))
+        for own, beta, own_scales in zip(
+            maps, thetas[:, layout.first :].copy(), scales, strict=True
+        ):
+            inverse, u, _ = condition(beta, own_scales.copy(), sums)
+            own[..., :q] = loadings[..., layout.n_fixed : -1] @ inverse.reshape(q, q, -1).T
+            own[..., q] = loadings[..., : layout.n_fixed] @ beta + loadings[..., -1]
+            own[..., q] += np.einsum("njq,qn->nj", own[..., :q], u)
+        return maps
+
+    def log_likelihood(self, theta: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """Of each subject's measurements, with the random effects integrated out."""
+        from bayes_ms.numerics.mixed import condition, subject_terms
+
+        beta, scales = theta[self.layout.first :].copy(), scales.copy()
+        total: np.ndarray = subject_terms(
+            scales, len(self.measurements), *condition(beta, scales, self.sums)[:2]
+        )
+        for own, fixed, sigma in zip(self.measurements, self.layout.fixed, scales, strict=False):
+            terms = ((own.y - own.x @ beta[fixed]) / sigma) ** 2 / 2 + np.log(
+                np.sqrt(2 * np.pi) * sigma
+            )
+            total -= np.bincount(own.visits.subject, terms, len(total))
+        return total
 
     @cached_property
     def rough_estimates(self) -> tuple[np.ndarray, np.ndarray]:

@@ -59,6 +59,7 @@ class MarkerLayout:
 
     def __init__(self, markers: Sequence[Marker]) -> None:
         self.markers = list({marker.name: marker for marker in markers}.values())
+        self.names = [marker.name for marker in self.markers]
         self.trajectories: list[Trajectory] = [marker.coding for marker in self.markers]
         self.latent = _slices([own.size for own in self.trajectories])
         self.fixed = _slices([len(own.fixed_labels) for own in self.trajectories])
@@ -72,7 +73,7 @@ class MarkerLayout:
         return bool(self.markers)
 
     def index(self, name: str | None) -> int:
-        names = [marker.name for marker in self.markers]
+        names = self.names
         if not names:
             raise ModelError("The model has no Marker.")
         if name is None and len(names) > 1:
@@ -90,15 +91,6 @@ class MarkerLayout:
         """Cells of the "time" clock on which a trajectory's exponential is nearly a polynomial."""
         high = max(own.span[1] for own in self.trajectories)
         return np.linspace(0, 2 * high, 2 * LEAST_CELLS + 1)
-
-    @property
-    def owners(self) -> tuple[np.ndarray, np.ndarray]:
-        """The marker of each fixed effect, and of each random effect."""
-        fixed, random = (
-            np.repeat(np.arange(len(slices)), [own.stop - own.start for own in slices])
-            for slices in (self.fixed, self.random)
-        )
-        return fixed, random
 
     def declare(self, parameters: ParameterList) -> None:
         """Add the markers' parameters, and their fixed effects to theta from `first`."""

@@ -42,15 +42,22 @@ type Offsets = Callable[[int, np.ndarray], list[np.ndarray]]
 
 
 class Design:
+    """With `until`, it is of subjects to predict for, whose measurements count up to that time."""
+
     def __init__(
-        self, data: Histories, effects: Sequence[Effect | Frailty], baseline: Baselines
+        self,
+        data: Histories,
+        effects: Sequence[Effect | Frailty],
+        baseline: Baselines,
+        *,
+        until: float | None = None,
     ) -> None:
         self.data = data
         stated_baseline = state_baselines(baseline, data)
         features = [
             e.formula for e in effects if isinstance(e, Effect) and isinstance(e.formula, Feature)
         ]
-        measured = measure([feature.marker for feature in features], data)
+        measured = measure([feature.marker for feature in features], data, until)
         stated, rows = list[Effect | Frailty](), list[EffectRows]()
         for effect in effects:
             if isinstance(effect, Frailty):

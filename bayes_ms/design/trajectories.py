@@ -145,6 +145,11 @@ class Trajectory:
         )
 
     @property
+    def formula(self) -> MarkerFormula:
+        fixed, random = (own and own.formula for own in (self.fixed, self.random))
+        return MarkerFormula(self.response.formula, fixed, random, self.random_intercept, self.id)
+
+    @property
     def fixed_labels(self) -> list[str]:
         return [INTERCEPT, *(self.fixed.labels if self.fixed else ())]
 

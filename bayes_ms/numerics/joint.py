@@ -42,7 +42,7 @@ def _expected_events(
     n_latent, n_subjects = latent.shape
     expected, by_latent = zeros(n_subjects), table(n_latent, n_subjects)
     by_linear, by_rate = zeros(len(linear)), zeros(len(rates))
-    risk, bits = np.empty(CHUNK), np.empty(CHUNK, np.int64)
+    risk, scratch = zeros(CHUNK), zeros(CHUNK)
     for p in range(len(panels)):
         n_rows, n_x = panels[p, N_ROWS], panels[p, N_X]
         for begin in range(0, n_rows, CHUNK):
@@ -63,7 +63,7 @@ def _expected_events(
                     coefficient = linear[first + c]
                     for i in range(n):
                         risk[i] += coefficient * columns[c, i]
-                exp_in_place(risk, bits, n)
+                exp_in_place(risk, scratch, n)
                 at, subtotal = uint64(steps[s, STEP_EXPOSURE] + begin), 0.0
                 for i in range(n):
                     risk[i] *= exposures[at + i]
@@ -270,12 +270,14 @@ class Joint(PanelPart):
         self, theta: np.ndarray, scales: np.ndarray, points: np.ndarray
     ) -> np.ndarray:
         """What this part adds to each subject's log-likelihood of events, at `points` for z:
-        (points, random effects, subjects). Theta stops before the scales."""
+        (points, random effects). Theta stops before the scales."""
+        theta, scales = theta.copy(), scales.copy()  # contiguous, as the kernels are compiled for
         arrays, beta = self.arrays, theta[len(theta) - len(self.sums.xy) :]
         padded = np.pad(theta, (0, self.linear.shape[1] - len(theta)))
         maps = (arrays[f"{m}.{part}"] for m in ("linear", "mixing") for part in ("entries", "data"))
         inverse, u, _ = mixed.condition(beta, scales, self.sums)
         at_events = (self.events @ theta).reshape(-1, u.shape[1])
+        points = np.repeat(points[:, :, None], u.shape[1], axis=2)
         grid = self.panels, self.values, self.tags, self.steps, self.exposures
         return np.asarray(
             _event_terms_at_points(

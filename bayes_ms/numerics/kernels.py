@@ -6,6 +6,7 @@ from numba import njit, uint64
 # Reordering sums lets the loops vectorise. Infinities and NaN keep their meaning.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
 CHUNK = 512  # rows at a time, so that their columns stay in the first-level cache
+MARGIN = 64  # floats, more than the widest loop takes at once
 _LOG2_E, _LN_2 = 1.4426950408889634, 0.6931471805599453
 _TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, n + 1)) for n in range(13))
 
@@ -16,22 +17,30 @@ kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST)
 
 
 @kernel
+def zeros(n: int) -> np.ndarray:
+    """With a margin on both sides. Between arrays that lie close, a loop falls back to a form that
+    rounds differently, so a seed's draws would depend on where memory happened to be free."""
+    out = np.empty(n + 2 * MARGIN)[MARGIN : n + MARGIN]
+    for i in range(uint64(n)):
+        out[i] = 0.0
+    return out
+
+
+@kernel
 def sparse_dot(x: np.ndarray, index: np.ndarray, data: np.ndarray, transposed: int) -> np.ndarray:
     """A matrix, or its transpose, times x. See `sparse.pack` for the matrix's form."""
     row, column = index[transposed], index[1 - transposed]
-    out = np.empty(row[len(data)])
-    for i in range(len(out)):
-        out[i] = 0.0
+    out = zeros(row[len(data)])
     for i in range(len(data)):
         out[uint64(row[i])] += data[i] * x[uint64(column[i])]
     return out
 
 
 @kernel
-def exp_in_place(x: np.ndarray, bits: np.ndarray, n: int) -> None:
+def exp_in_place(x: np.ndarray, powers: np.ndarray, n: int) -> None:
     """exp(x) = 2^k * exp(r), in arithmetic that vectorises, as the C library's `exp` does not."""
     c = _TAYLOR
-    powers = bits.view(np.float64)
+    bits = powers.view(np.int64)
     for i in range(n):
         clipped = min(max(x[i], -700.0), 700.0)
         k = np.floor(clipped * _LOG2_E + 0.5)
@@ -50,7 +59,7 @@ def unit_lower_solve(
     x: np.ndarray, data: np.ndarray, index: np.ndarray, transposed: int
 ) -> np.ndarray:
     """Solve (I + N) y = x, or its transpose. N is strictly lower triangular, and listed by row."""
-    out = np.empty(len(x))
+    out = zeros(len(x))
     for i in range(len(x)):
         out[i] = x[i]
     for step in range(len(data)):
@@ -67,7 +76,7 @@ def _relative_risks(
     panel: np.ndarray,
     begin: int,
     risk: np.ndarray,
-    bits: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """Fill `risk` for a panel's rows from `begin`."""
     # Unsigned indices spare the test for negative ones, which would stop vectorising.
@@ -82,7 +91,7 @@ def _relative_risks(
         coefficient = linear[panel[FIRST_X] + c]
         for i in range(n):
             risk[i] += coefficient * values[at + i]
-    exp_in_place(risk, bits, n)
+    exp_in_place(risk, scratch, n)
 
 
 @kernel
@@ -107,15 +116,6 @@ def _add_slopes(
 
 
 @kernel
-def zeros(n: int) -> np.ndarray:
-    """Compiles faster than `np.zeros`."""
-    out = np.empty(n)
-    for i in range(n):
-        out[i] = 0.0
-    return out
-
-
-@kernel
 def integrated_intensity(
     theta: np.ndarray,
     linear_index: np.ndarray,
@@ -134,14 +134,14 @@ def integrated_intensity(
         linear[j] = np.exp(linear[j])
     rates = sparse_dot(linear, mixing_index, mixing_data, forward)
     by_rate, by_linear = zeros(len(rates)), zeros(len(linear))
-    risk, expected, bits = np.empty(CHUNK), np.empty(CHUNK), np.empty(CHUNK, np.int64)
+    risk, expected, scratch = zeros(CHUNK), zeros(CHUNK), zeros(CHUNK)
 
     for p in range(len(panels)):
         panel = panels[p]
         n_rows = panel[N_ROWS]
         for begin in range(0, n_rows, CHUNK):
             n = uint64(min(CHUNK, n_rows - begin))
-            _relative_risks(linear, values, tags, panel, begin, risk[:n], bits)
+            _relative_risks(linear, values, tags, panel, begin, risk[:n], scratch)
             for i in range(n):
                 expected[i] = 0.0
             for c in range(panel[N_OWN]):
@@ -196,8 +196,8 @@ def risk_set_pass(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One panel of `RiskSets`: the rows' risks and expected counts, and each event's divisor."""
     n, n_instants = panel[N_ROWS], panel[N_OWN]
-    risk, expected = np.empty(n), np.empty(n)
-    _relative_risks(linear, values, tags, panel, np.int64(0), risk, np.empty(n, np.int64))
+    risk, expected = zeros(n), zeros(n)
+    _relative_risks(linear, values, tags, panel, np.int64(0), risk, zeros(n))
     at = panel[OFFSET] + panel[N_X] * n
     weight, first = values[at : at + n], values[at + n : at + 2 * n]
     last, tied = values[at + 2 * n : at + 3 * n], values[at + 3 * n : at + 4 * n]
@@ -214,7 +214,7 @@ def risk_set_pass(
     for j in range(n_instants - 1, -1, -1):
         at_risk[j] += at_risk[j + 1]
         n_events += ties[j]
-    divisors, event = np.empty(n_events), 0
+    divisors, event = zeros(n_events), 0
     hazard, spared = zeros(n_instants + 1), zeros(n_instants + 1)
     for j in range(n_instants):
         hazard[j + 1] = hazard[j]

@@ -1,6 +1,6 @@
 """Whether draws can be trusted, in the user's terms."""
 
-from collections.abc import Mapping
+import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 
 LEAST_ESS = 400
 MOST_R_HAT = 1.01
+# The parts of an additive baseline are neither identified nor reported. Their sum stands for them.
+SUMMED, STANDS_FOR = "log_summed_baseline", "stands_for"
 # Everything that a table can show, but for single frailties.
 REPORTED = (
     "log_baseline",
+    SUMMED,
     "coefficient",
     "baseline_smoothing",
     "coefficient_smoothing",
@@ -46,7 +49,12 @@ class Convergence:
         from arviz_stats.base import array_stats
 
         posterior = idata["posterior"]
-        arrays: Mapping[str, Any] = {n: posterior[n] for n in REPORTED if n in posterior}
+        arrays: dict[str, Any] = {n: posterior[n] for n in REPORTED if n in posterior}
+        if SUMMED in arrays:
+            parts = tuple(json.loads(arrays[SUMMED].attrs[STANDS_FOR]))
+            for name in arrays.keys() & {"log_baseline", "baseline_smoothing"}:
+                labels = arrays[name][arrays[name].dims[-1]].values.tolist()
+                arrays[name] = arrays[name][..., [not text.startswith(parts) for text in labels]]
         keys = [
             (name, text)
             for name, own in arrays.items()

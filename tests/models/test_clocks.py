@@ -83,7 +83,8 @@ def test_clocks_that_coincide_are_refused_with_a_remedy_that_works():
     both = bms.Piecewise("time", cuts=[0.2, 1]) * bms.Piecewise(
         "duration", cuts=[0.5], on=["PR->RelDeath"]
     )
-    assert bms.Model(cohorts.ebmt3(), baseline=both).mle().n_parameters == 3 * 3 + 1
+    with pytest.warns(bms.SparseDataWarning, match="PR->RelDeath.*nearly coincide"):
+        assert bms.Model(cohorts.ebmt3(), baseline=both).mle().n_parameters == 3 * 3 + 1
 
 
 def test_weak_overlap_is_warned_of():

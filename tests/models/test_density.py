@@ -88,6 +88,8 @@ def test_density_and_gradient(name):
         jacobian = (density.stated(x + steps) - density.stated(x - steps)) / 2e-5
         logp, gradient = density.value_and_gradient(x)
         differences.append(logp - stated - np.linalg.slogdet(jacobian)[1])
-        up, down = (density.value_and_gradient(x + s * steps)[0] for s in (1, -1))
+        up, down = np.array(
+            [[density.value_and_gradient(x + s * h)[0] for h in steps] for s in (1, -1)]
+        )
         assert_allclose(gradient, (up - down) / 2e-5, rtol=1e-5, atol=1e-5)
     assert np.ptp(differences) < 1e-5

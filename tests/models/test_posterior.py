@@ -205,6 +205,7 @@ def test_the_horseshoe_shrinks_noise_and_spares_signal():
     assert shrunk.iloc[1:].abs().mean() < 0.6 * free.iloc[1:].abs().mean()
 
 
+@pytest.mark.filterwarnings("ignore:Dataset.to_array:FutureWarning")  # inside arviz-plots
 def test_arviz_takes_the_draws_as_they_are():
     idata = stated_model(rich_and_sparse()).fit(random_seed=1).idata
     summary = az.summary(idata)
