@@ -107,14 +107,14 @@ class RenewalSolver(Solver):
                     result[:, :, cases] = self._solve_apart(rates, np.flatnonzero(hard), margin)
                 return result
             before = len(self.mesh) + sum(map(len, self.pieces))
-            from_mesh = float(errors[reported].max())
+            from_mesh = max(float(errors[reported].max()), error)
             if any(self.smooth):
                 between = self._on(self.mesh, finer, rates)[0]
                 errors = self._errors(between, fine[::2], rates)
                 from_mesh = float(errors[reported].max())
-                if self._errors(rough, between, rates)[reported].max() > target / 2:
+                if self._errors(rough, between, rates)[reported].max() > target / 4:
                     self._refine_pieces(tables, rates)
-            if from_mesh > target / 2:
+            if from_mesh > target / 4:
                 stalls = sum(from_mesh > 0.9 * own for own in earlier[-3:])
                 self._refine_mesh(fine, errors, rates, stalls)
                 earlier.append(from_mesh if stalls < 3 else np.inf)
@@ -131,14 +131,18 @@ class RenewalSolver(Solver):
     ) -> tuple[np.ndarray, np.ndarray]:
         """From solutions at the times asked for: the best one, and each case's estimated error."""
         result, errors = (4 * fine - rough) / 3, self._errors(rough, fine, rates).max(axis=(0, 1))
-        if errors.max() <= target or not (self.first_order or len(self.mesh) > 2 * self.probed):
-            return result, errors
+        # Round a fast cycle the order of the error is unclear, so differences can understate it.
+        caution = np.where(fine[-1, 2 * self.chain.n_states :].sum(axis=0) > 20, 2.0, 1.0)
+        if (caution * errors).max() <= target or not (
+            self.first_order or len(self.mesh) > 2 * self.probed
+        ):
+            return result, caution * errors
         self.probed, mesh = len(self.mesh), halved(halved(self.mesh))
         finest = self._on(mesh, self._halved(self._halved(self.pieces)), rates)[0]
         finest = finest[4 * np.searchsorted(self.mesh, self.times)]
         self.first_order |= self._errors(fine, finest, rates).max() > 0.35 * errors.max()
         left = self._errors(2 * fine - rough, 2 * finest - fine, rates).max(axis=(0, 1))
-        return (8 * finest - 6 * fine + rough) / 3, left
+        return (8 * finest - 6 * fine + rough) / 3, caution * left
 
     def _solve_apart(self, rates: Rates, draws: np.ndarray, margin: float) -> np.ndarray:
         """Refine a copy of the grids for a few hard draws, as of a prior, and spare the rest."""

@@ -138,6 +138,12 @@ def test_a_fast_cycle_keeps_its_slow_exit():
         assert_allclose(p.occupancy[0, 1, :2], np.exp(-0.5) * np.array([2, 1]) / 3, atol=atol)
 
 
+def test_a_fast_self_transition_stays_within_tolerance():
+    leaving = Steps("duration", cuts=[1.3], rates=[0.65, 0])
+    p = Process({"a->a": 1000, "a->b": leaving}).predict(times=[0.01, 0.77, 1.5, 3])
+    assert_allclose(p.occupancy[0, :, 0], np.exp(-0.65 * p.occupancy["time"]), atol=1e-4)
+
+
 def test_a_path_and_a_declared_clock():
     process = Process(
         {"a->b": Steps("age", cuts=[60], rates=[0.01, 0.03])},

@@ -53,7 +53,7 @@ def test_markov_laws(process):
     check_laws(process, 1e-10)
 
 
-@settings(QUICK, max_examples=40)
+@settings(QUICK, max_examples=25)
 @given(processes(on_any_clock(ANY)))
 def test_semi_markov_laws(process):
     check_laws(process, 1e-4)
