@@ -1,5 +1,6 @@
 """What the tables of every result are made from."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayes_ms.errors import ModelError
 from bayes_ms.results.values import Values
 
 if TYPE_CHECKING:
+    from bayes_ms.backend.optimise import LinearModel
     from bayes_ms.model import Model
 
 CURVE_POINTS = 101
@@ -32,11 +34,16 @@ class Result:
     def _layout(self) -> Layout:
         return self.model.design.layout
 
+    @cached_property
+    def _linear(self) -> "LinearModel":
+        """The likelihood, at the fineness of quadrature that was fitted."""
+        return self.model._problem.linear
+
     def _fitted(
-        self, theta: np.ndarray, shape: tuple[int, ...], seed: int | None, linear: Any, **more: Any
+        self, theta: np.ndarray, shape: tuple[int, ...], seed: int | None, **more: Any
     ) -> FittedIntensities:
-        """The intensities under rows of theta. `linear` is the back end's `LinearModel`."""
-        data, draws, jumps = self.model.data, np.arange(len(theta)), None
+        """The intensities under rows of theta."""
+        data, linear, draws, jumps = self.model.data, self._linear, np.arange(len(theta)), None
         if cox := linear.assembly.cox:
 
             def sizes(key: tuple[int, int], chosen: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def reference_text(coding: Coding) -> str:
     return ", ".join(text(name, coding.typical[name]) for name in coding.formula.columns)
 
 
-def describe(layout: Layout, data: Histories) -> list[Section]:
+def describe(layout: Layout, data: Histories, size: str | None = None) -> list[Section]:
     names = layout.graph.transitions
     clocks = dict.fromkeys(clock for own in layout.transitions for clock in own.shapes)
     head = [f"Transitions: {', '.join(names)}"] + [
@@ -74,7 +74,7 @@ def describe(layout: Layout, data: Histories) -> list[Section]:
         if len(block.groups) > 1:
             frailties.append(f"Their correlations ~ LKJ({number(block.spec.concentration)}).")
     return [
-        (f"Model: {size_text(data)}", head),
+        (f"Model: {size or size_text(data)}", head),
         ("Baselines, at the effects' references", baselines),
         *(
             (f"Effect of {effect.effect.formula}", list(_effect(effect)))

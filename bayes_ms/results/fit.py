@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayes_ms.data.histories import Histories
 from bayes_ms.design.effects import coefficient_label
 from bayes_ms.design.fitted import FittedIntensities
 from bayes_ms.design.frailties import PARTIAL, SD
 from bayes_ms.display import Printable, Section
 from bayes_ms.errors import ModelError
+from bayes_ms.results.assessing import Assessing
 from bayes_ms.results.convergence import Convergence
 from bayes_ms.results.description import size_text
 from bayes_ms.results.predicting import Predicting
@@ -102,7 +104,7 @@ class Sampled(Ratios, Rates, Predicting, Printable):
             if any(transition.cox for transition in layout.transitions):
                 theta = np.hstack([theta, self._flat("frailty")])
         shape, seed = (group.sizes["chain"], group.sizes["draw"]), int(group.attrs["random_seed"])
-        return self._fitted(theta, shape, seed, self.model._problem.linear, **more)
+        return self._fitted(theta, shape, seed, **more)
 
     def _summary(self) -> list[Section]:
         layout = self._layout
@@ -135,7 +137,7 @@ class PriorDraws(Sampled):
         return [("Prior", [self._size()]), *self._summary()]
 
 
-class Fit(Sampled):
+class Fit(Assessing, Sampled):
     """What `Model.fit()` returns.
 
     Attributes
@@ -162,6 +164,13 @@ class Fit(Sampled):
         table = self.convergence.table.reindex([("coefficient", text) for text in labels])
         return {str(name): column.to_numpy() for name, column in table.items()}
 
+    def _subjects(self, use: str) -> Histories:
+        """The data, for a `use` that a fit saved without them refuses by name."""
+        return self.model.data
+
+    def _data_text(self) -> str:
+        return size_text(self.model.data)
+
     def _sections(self) -> list[Section]:
-        head = (f"Fit: {size_text(self.model.data)}; {self._size()}", [str(self.convergence)])
+        head = (f"Fit: {self._data_text()}; {self._size()}", [str(self.convergence)])
         return [head, *self._summary(), ("Notes", self.notes)]

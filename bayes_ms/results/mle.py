@@ -99,7 +99,7 @@ class MLE(Ratios, Rates, Predicting, Printable):
         return dict(robust_se=np.sqrt(np.diag(self.robust_covariance)))
 
     def _intensities(self) -> FittedIntensities:
-        return self._fitted(self._theta.mean[None], (), None, self._linear)
+        return self._fitted(self._theta.mean[None], (), None)
 
     def _sections(self) -> list[Section]:
         kind = "Log partial likelihood" if self.is_partial else "Log-likelihood"

@@ -87,16 +87,7 @@ class Ratios(Result):
             Whether `times` may lie beyond the data.
         """
         tables = []
-        for ratio in self._ratios(delta, at, versus):
-            shape, index = ratio.shape, dict[str, Any](term=ratio.term, group=ratio.group.label)
-            if times is not None:
-                clock, span = (shape.spec.clock, shape.spec.span) if shape else ("time", None)
-                index["time"] = readings = checked_times(times, clock, span, extrapolate)
-            elif shape:
-                readings, names = self._landmarks(ratio, shape)
-                index["term"] = [f"{ratio.term}, {shape.clock} {name}" for name in names]
-            else:
-                readings = np.zeros(1)
+        for ratio, readings, index in self._ratio_rows(delta, at, versus, times, extrapolate):
             table = ratio_table(self._log_ratio(ratio, readings), level, interval)
             if times is not None:
                 table = table.assign(**self._along(ratio, readings, level))
@@ -119,11 +110,7 @@ class Ratios(Result):
         A transition stands for the group that it is in. An effect that varies needs a `time`; a
         pair gives the first and the second each their own, as in `("ill", "ill", time=(3, 1))`.
         """
-        times = time if isinstance(time, tuple | list) else (time, time)
-        a, b = (self._coefficient(term, g, t) for g, t in zip((first, second), times, strict=True))
-        difference = (a - b).mapped(np.array([[delta]]))
-        if difference.table(level)["se"].iloc[0] == 0:
-            raise ModelError(f"{first!r} and {second!r} share one coefficient of {term!r}.")
+        difference = self._difference(term, first, second, time, delta)
         return contrast_table(difference, level, interval, CONTRAST)
 
     def combination(
@@ -175,6 +162,35 @@ class Ratios(Result):
         if not curves:
             raise ModelError(f"No effect{f' of {term!r}' if term else ''} has varying=.")
         return ratio_curves(curves, level, ax)
+
+    def _ratio_rows(
+        self,
+        delta: Delta = 1,
+        at: Mapping[str, Any] | None = None,
+        versus: Mapping[str, Any] | None = None,
+        times: ArrayLike | None = None,
+        extrapolate: bool = False,
+    ) -> Iterator[tuple[Ratio, np.ndarray, dict[str, Any]]]:
+        """Each ratio, the readings at which it is reported, and the index of those rows."""
+        for ratio in self._ratios(delta, at, versus):
+            shape, index = ratio.shape, dict[str, Any](term=ratio.term, group=ratio.group.label)
+            if times is not None:
+                clock, span = (shape.spec.clock, shape.spec.span) if shape else ("time", None)
+                index["time"] = readings = checked_times(times, clock, span, extrapolate)
+            elif shape:
+                readings, names = self._landmarks(ratio, shape)
+                index["term"] = [f"{ratio.term}, {shape.clock} {name}" for name in names]
+            else:
+                readings = np.zeros(1)
+            yield ratio, readings, index
+
+    def _difference(self, term: str, first: str, second: str, time: Any, delta: float) -> Values:
+        times = time if isinstance(time, tuple | list) else (time, time)
+        a, b = (self._coefficient(term, g, t) for g, t in zip((first, second), times, strict=True))
+        difference = (a - b).mapped(np.array([[delta]]))
+        if difference.table(0.5)["se"].iloc[0] == 0:
+            raise ModelError(f"{first!r} and {second!r} share one coefficient of {term!r}.")
+        return difference
 
     def _coefficient_columns(self, at: np.ndarray) -> dict[str, np.ndarray]:
         """Further columns about the elements of theta at these positions."""
@@ -274,11 +290,14 @@ class Ratios(Result):
     def _landmarks(self, ratio: Ratio, shape: Shape) -> tuple[np.ndarray, list[str]]:
         if isinstance(shape.basis, Splines) and shape.basis.stepwise:
             return shape.basis.positions, shape.labels
+        times = self._event_quartiles(ratio, shape)
+        return times, [number(time) for time in times]
+
+    def _event_quartiles(self, ratio: Ratio, shape: Shape) -> np.ndarray:
         events = self._events(ratio, shape)
-        times = np.unique(
+        return np.unique(
             np.quantile(events if len(events) else shape.spec.span or 0, [0.25, 0.5, 0.75])
         )
-        return times, [number(time) for time in times]
 
     def _columns(self, term: str) -> list[str]:
         """The design columns that a name stands for: itself, or those of a formula's term."""

@@ -1,0 +1,1 @@
+"""Saves fits to files, and loads them without running anything that a file holds."""
