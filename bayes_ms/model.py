@@ -207,7 +207,8 @@ class Model(Printable):
         return notes
 
     def _sections(self) -> list[Section]:
-        return [*describe(self.design.layout, self.data), ("Notes", self._doubts)]
+        layout, measured = self.design.layout, self.design.markers.measurements
+        return [*describe(layout, self.data, measured=measured), ("Notes", self._doubts)]
 
 
 def _as_effects(effects: Any) -> tuple[Effect | Frailty, ...]:

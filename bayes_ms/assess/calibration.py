@@ -14,6 +14,7 @@ from bayes_ms import limits
 from bayes_ms.assess.many_fits import FailedFitWarning, Folder, Recipe, Runner, seeds
 from bayes_ms.assess.subject_likelihood import is_partial, log_likelihood_blocks, of_subjects
 from bayes_ms.data.histories import Histories
+from bayes_ms.design.marker_data import with_visits
 from bayes_ms.display import Printable, Section
 from bayes_ms.errors import ModelError, counted, listing, warn
 
@@ -30,7 +31,9 @@ MOST_REPLICATIONS = 10_000
 MOST_PANELS = 12
 LOG_LIKELIHOOD = ("log_likelihood", "all subjects")
 
-type Simulate = Callable[["PriorDraws", int, np.random.Generator], Histories]
+type Simulate = Callable[
+    ["PriorDraws", int, np.random.Generator], Histories | tuple[Histories, Any]
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +148,8 @@ def calibrate(
     ----------
     simulate
         Takes the prior's draws, the position of one, and a random generator, and returns
-        `Histories`. By default the model's own study is repeated, as by `simulate(draw=...)`.
+        `Histories`, or for a joint model `(data, visits)`. By default the model's own study is
+        repeated, as by `simulate(draw=...)`.
     alpha
         The chance that a correct model fails. To check several models together, divide it by their
         number.
@@ -175,7 +179,10 @@ def calibrate(
         except ValueError as error:
             runner.failures[i] = f"its data could not be simulated. {error}"
             continue
-        own = replace(recipe, data=data, options=options | dict(random_seed=others[2 * i + 1]))
+        own = replace(recipe, options=options | dict(random_seed=others[2 * i + 1]))
+        if isinstance(data, tuple):
+            data, own = data[0], replace(own, effects=tuple(with_visits(own.effects, data[1])))
+        own = replace(own, data=data)
         tasks[i] = _ranks, own, {name: truths[name].to_numpy()[0, i] for name in names}
     trees = runner.run(tasks)
     notes = runner.failure_notes()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_ms.assess.differences import differences
-from bayes_ms.assess.guard import check_comparable
+from bayes_ms.assess.guard import check_comparable, check_same_measurements
 from bayes_ms.assess.likelihood_tests import check_candidates, information_criteria
 from bayes_ms.assess.noted import NotedTable
 from bayes_ms.display import Section
@@ -54,7 +54,9 @@ class Comparison(NotedTable):
         return [table, (f"Difference from {self.index[0]!r}, by transition", [wide]), notes]
 
 
-def compare(candidates: Mapping[Any, Any], ic: str = "loo", *, method: str = "stacking") -> Any:
+def compare(
+    candidates: Mapping[Any, Any], ic: str = "loo", *, of: str = "all", method: str = "stacking"
+) -> Any:
     """Rank models of the same histories, and say what differs between them.
 
     Parameters
@@ -63,6 +65,9 @@ def compare(candidates: Mapping[Any, Any], ic: str = "loo", *, method: str = "st
         By name: fits, or results of their `loo()`, `waic()` or `kfold()`.
     ic
         "loo" or "waic". With "aic" or "bic" this is `information_criteria`, of `mle()` results.
+    of
+        For joint models: "all" scores markers and events together, and "events" the events given
+        the markers. Only the second can rank a joint fit against one with other markers, or none.
     method
         How ArviZ makes the weights: "stacking", "BB-pseudo-BMA" or "pseudo-BMA".
     """
@@ -70,7 +75,7 @@ def compare(candidates: Mapping[Any, Any], ic: str = "loo", *, method: str = "st
         raise ModelError(unknown("criterion", ic, known) + " For K-fold, pass kfold() results.")
     if ic in ("aic", "bic"):
         return information_criteria(candidates, sort_by=ic)
-    from bayes_ms.assess.criteria import TITLES, Elpd
+    from bayes_ms.assess.criteria import Elpd
 
     check_candidates(candidates, 2)
     for name, own in candidates.items():
@@ -83,11 +88,18 @@ def compare(candidates: Mapping[Any, Any], ic: str = "loo", *, method: str = "st
             own._subjects("A comparison")
     models = {name: own.model for name, own in candidates.items()}
     check_comparable(models)
-    scores = {n: c if isinstance(c, Elpd) else getattr(c, ic)() for n, c in candidates.items()}
+    scopes = {
+        getattr(own, "of", of) for own in candidates.values() if own.model.design.layout.markers
+    }
+    if len(scopes) > 1:
+        raise ModelError("Score every joint fit with the same of=.")
+    if "all" in scopes:
+        check_same_measurements(models)
+    scores = {n: c if isinstance(c, Elpd) else getattr(c, ic)(of=of) for n, c in candidates.items()}
     _check_alike(scores)
     result = Comparison(
         table := _arviz_table(scores, method),
-        f"{TITLES[next(iter(scores.values())).method]} by subject: higher is better",
+        f"{max((own.title for own in scores.values()), key=len)}, by subject: higher is better",
         differences(models, priors=True)
         + [f"{name!r}: {note}" for name, own in scores.items() for note in own.notes],
     )

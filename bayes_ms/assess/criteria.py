@@ -9,9 +9,16 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData
+from scipy import special
 
 from bayes_ms.assess.many_fits import Recipe, Runner, check_refittable, seeds
-from bayes_ms.assess.subject_likelihood import Block, check_has_density, log_likelihood_blocks
+from bayes_ms.assess.subject_likelihood import (
+    Block,
+    check_has_density,
+    check_scope,
+    log_likelihood_blocks,
+    positions_of,
+)
 from bayes_ms.data.checks import opens_subject
 from bayes_ms.data.histories import Histories
 from bayes_ms.display import Printable, Section
@@ -42,11 +49,14 @@ class Elpd(Printable, ELPDData):  # type: ignore[misc]
         Each subject's share of those, by id; with the Pareto k, or the fold.
     transitions
         Each subject's score on each transition taken alone.
+    of
+        "all", or "events" where a joint model is scored on its events given its markers.
     flagged
         The ids of the subjects for whom the approximation is unreliable.
     """
 
     method: str
+    of: str
     model: "Model"
     subjects: pd.DataFrame
     transitions: pd.DataFrame
@@ -57,6 +67,11 @@ class Elpd(Printable, ELPDData):  # type: ignore[misc]
     def kind(self) -> str:
         return self.method
 
+    @property
+    def title(self) -> str:
+        scope = {"all": " of markers and events", "events": " of events given markers"}[self.of]
+        return TITLES[self.method] + scope * bool(self.model.design.layout.markers)
+
     def __deepcopy__(self, memo: object) -> "Elpd":
         """ArviZ copies what it compares, which here would be a model and all its data."""
         return Elpd(**vars(self))
@@ -64,12 +79,12 @@ class Elpd(Printable, ELPDData):  # type: ignore[misc]
     def _sections(self) -> list[Section]:
         size = f"{counted(self.n_data_points, 'subject')}, {self.n_samples:,} draws"
         line = f"elpd {self.elpd:.1f} (SE {self.se:.1f}), with {self.p:.1f} effective parameters."
-        return [(f"{TITLES[self.method]}: {size}", [line]), ("Notes", self.notes)]
+        return [(f"{self.title}: {size}", [line]), ("Notes", self.notes)]
 
     __str__ = Printable.__repr__
 
 
-def loo(fit: "Fit") -> Elpd:
+def loo(fit: "Fit", of: str) -> Elpd:
     n_draws = _count_draws(fit)
     efficiency = min(1.0, float(fit.convergence.table["ess_bulk"].mean()) / n_draws)
 
@@ -83,17 +98,21 @@ def loo(fit: "Fit") -> Elpd:
         columns = dict(elpd=elpd, p=_log_mean(block.whole) - elpd, pareto_k=k)
         return columns, _log_mean(block.parts, weights.T[..., None])
 
-    return _result(fit, "loo", _scored(log_likelihood_blocks(fit, parts=True), score), [])
+    return _result(
+        fit, "loo", _scored(log_likelihood_blocks(fit, parts=True, of=of), score), [], of
+    )
 
 
-def waic(fit: "Fit") -> Elpd:
+def waic(fit: "Fit", of: str) -> Elpd:
     def score(block: Block) -> tuple[dict[str, np.ndarray], np.ndarray]:
         assert block.parts is not None
         p = block.whole.var(axis=0, ddof=1)
         by_transition = _log_mean(block.parts) - block.parts.var(axis=0, ddof=1)
         return dict(elpd=_log_mean(block.whole) - p, p=p), by_transition
 
-    return _result(fit, "waic", _scored(log_likelihood_blocks(fit, parts=True), score), [])
+    return _result(
+        fit, "waic", _scored(log_likelihood_blocks(fit, parts=True, of=of), score), [], of
+    )
 
 
 def refitted(
@@ -101,37 +120,43 @@ def refitted(
 ) -> Elpd:
     """LOO with the exact value, from a fit without the subject, for each of `ids`."""
     known = result.subjects.index
-    if strangers := [own for own in ids if own not in known]:
-        raise ModelError(f"These ids are not in the data: {listing(strangers)}.")
+    positions_of(fit.model.data, ids)
     subjects, transitions = result.subjects.assign(refitted=False), result.transitions.copy()
     groups = {own: known[[known.get_loc(own)]] for own in ids}
-    (exact, parts), notes = _held_out(fit, groups, runner, seed, options)
+    (exact, parts), notes = _held_out(fit, groups, result.of, runner, seed, options)
     if len(at := exact.index):
         subjects.loc[at, "p"] += subjects.loc[at, "elpd"] - exact["elpd"]
         subjects.loc[at, "elpd"], subjects.loc[at, "refitted"] = exact["elpd"], True
         transitions.loc[at] = parts
         notes.append(f"Refitted exactly without each of {listing(at)}.")
-    return _result(fit, "loo", (subjects, transitions), notes + runner.failure_notes())
+    return _result(fit, "loo", (subjects, transitions), notes + runner.failure_notes(), result.of)
 
 
 def kfold(
-    fit: "Fit", k: int, by: str | None, runner: Runner, seed: Any, options: Mapping[str, Any]
+    fit: "Fit",
+    k: int,
+    by: str | None,
+    of: str,
+    runner: Runner,
+    seed: Any,
+    options: Mapping[str, Any],
 ) -> Elpd:
     check_has_density(fit._layout)
+    check_scope(of)
     data = fit._subjects("K-fold cross-validation")
     fold = _folds(data, k, by, seed)
     groups = {f"fold {i}": data.ids[fold == i] for i in range(k)}
-    (subjects, transitions), notes = _held_out(fit, groups, runner, seed, options)
+    (subjects, transitions), notes = _held_out(fit, groups, of, runner, seed, options)
     if runner.failures:
         raise ModelError(
             " ".join(runner.failure_notes()) + " The estimate needs every fold. With folder=, a "
             "second call repeats only those that failed."
         )
     subjects, transitions = subjects.reindex(data.ids), transitions.reindex(data.ids)
-    within = np.concatenate([_log_mean(block.whole) for block in log_likelihood_blocks(fit)])
+    within = np.concatenate([_log_mean(block.whole) for block in log_likelihood_blocks(fit, of=of)])
     subjects = subjects.assign(p=within - subjects["elpd"], fold=fold)
     notes.insert(0, f"{k} folds of {f'whole clusters of {by!r}' if by else 'subjects'}.")
-    return _result(fit, "loo_kfold", (subjects, transitions), notes)
+    return _result(fit, "loo_kfold", (subjects, transitions), notes, of)
 
 
 def _folds(data: Histories, k: int, by: str | None, seed: Any) -> np.ndarray:
@@ -147,11 +172,16 @@ def _folds(data: Histories, k: int, by: str | None, seed: Any) -> np.ndarray:
 
 
 def _held_out(
-    fit: "Fit", groups: dict[Any, pd.Index], runner: Runner, seed: Any, options: Mapping[str, Any]
+    fit: "Fit",
+    groups: dict[Any, pd.Index],
+    of: str,
+    runner: Runner,
+    seed: Any,
+    options: Mapping[str, Any],
 ) -> tuple[Scores, list[str]]:
     check_refittable(fit)
     recipe = Recipe.of(fit.model, seeds(seed, 1)[0], options)
-    trees = runner.run({name: (_score_without, recipe, ids) for name, ids in groups.items()})
+    trees = runner.run({name: (_score_without, recipe, ids, of) for name, ids in groups.items()})
     if not trees:
         return (pd.DataFrame(), pd.DataFrame()), []
     index = pd.Index([own for name in trees for own in groups[name]])
@@ -162,13 +192,18 @@ def _held_out(
     return (pd.DataFrame(dict(elpd=elpd), index), pd.DataFrame(parts, index, names)), notes
 
 
-def _score_without(recipe: Recipe, ids: pd.Index) -> xr.DataTree:
+def _score_without(recipe: Recipe, ids: pd.Index, of: str) -> xr.DataTree:
     data = recipe.data
     fit = recipe.fit(data.subset(data.ids.difference(ids)))
-    subjects, parts = _scored(
-        log_likelihood_blocks(fit, data, ids, parts=True),
-        lambda block: (dict(elpd=_log_mean(block.whole)), _log_mean(block.parts)),
-    )
+
+    def score(block: Block) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        # Measurements that are conditioned on tell of the parameters too.
+        given = np.zeros(block.whole.shape) if block.given is None else block.given
+        weights = special.log_softmax(given, axis=0)
+        elpd = _log_mean(block.whole, weights)
+        return dict(elpd=elpd), _log_mean(block.parts, weights[..., None])
+
+    subjects, parts = _scored(log_likelihood_blocks(fit, data, ids, parts=True, of=of), score)
     arrays = dict(
         elpd=("subject", subjects["elpd"].to_numpy()), parts=(("subject", "part"), parts.to_numpy())
     )
@@ -199,7 +234,7 @@ def _scored(blocks: Iterable[Block], score: Scorer) -> Scores:
     return pd.concat(subjects), pd.concat(transitions)
 
 
-def _result(fit: "Fit", method: str, scores: Scores, notes: list[str]) -> Elpd:
+def _result(fit: "Fit", method: str, scores: Scores, notes: list[str], of: str) -> Elpd:
     (subjects, transitions), n_draws = scores, len(fit._flat())
     elpd, ids = subjects["elpd"].to_numpy(), subjects.index
 
@@ -233,6 +268,7 @@ def _result(fit: "Fit", method: str, scores: Scores, notes: list[str]) -> Elpd:
         elpd_i=labelled(elpd),
         pareto_k=pareto_k,
         method=method,
+        of=of,
         model=fit.model,
         subjects=subjects,
         transitions=transitions,

@@ -79,6 +79,9 @@ def _features(model: "Model", priors: bool) -> Features:
     return dict(
         Baselines=baselines,
         Covariates={term: _joined(" and ", own) for term, own in covariates.items()},
+        Markers={
+            own.name: ("".join(own.formula.split()), own.formula) for own in layout.markers.markers
+        },
         Frailties={cluster: _joined(" and ", own) for cluster, own in frailties.items()},
     )
 

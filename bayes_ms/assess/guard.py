@@ -30,6 +30,35 @@ def check_comparable(models: Mapping[Any, "Model"]) -> None:
             raise ModelError(f"{name!r} and {other!r} cannot be compared: {reason}")
 
 
+def check_same_measurements(models: Mapping[Any, "Model"]) -> None:
+    """A score of markers and events together is a density of the measurements too."""
+    (name, first), *others = models.items()
+    for other, model in others:
+        ours, theirs = (_measurements(own, first.data.ids) for own in (first, model))
+        if ours.keys() != theirs.keys():
+            reason = f"only one models {listing(sorted(ours.keys() ^ theirs.keys()))}"
+        elif odd := [
+            marker
+            for marker, own in ours.items()
+            if own.shape != theirs[marker].shape or not np.allclose(own, theirs[marker], 1e-9, 1e-9)
+        ]:
+            reason = f"their measurements of {listing(odd)} differ"
+        else:
+            continue
+        raise ModelError(
+            f"{name!r} and {other!r} cannot be compared on markers and events together: {reason}. "
+            "Pass of='events' to compare them on the events alone."
+        )
+
+
+def _measurements(model: "Model", ids: pd.Index) -> dict[str, np.ndarray]:
+    position, found = ids.get_indexer(model.data.ids), {}
+    for own in model.design.markers.measurements:
+        columns = np.array([own.y, own.visits.times, position[own.visits.subject]])
+        found[own.marker.name] = columns[:, np.lexsort(columns)]
+    return found
+
+
 def subject_numbers(data: Histories, ids: pd.Index) -> np.ndarray:
     """For each interval, its subject's position in `ids`."""
     return ids.get_indexer(data.all_ids)[data.rows["subject"].to_numpy()]

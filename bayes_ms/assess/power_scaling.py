@@ -10,10 +10,8 @@ import xarray as xr
 from arviz_stats import psense
 from scipy import stats
 
-from bayes_ms import limits
 from bayes_ms.assess.subject_likelihood import (
     is_partial,
-    log_likelihood_blocks,
     total_log_likelihood,
 )
 from bayes_ms.design.parameters import HORSESHOE_SCALES
@@ -42,16 +40,10 @@ def log_prior(fit: "Fit") -> xr.Dataset:
 
 
 def with_log_densities(fit: "Fit") -> xr.DataTree:
-    tree, posterior = fit.idata.copy(), fit.idata["posterior"]
+    tree = fit.idata.copy()
     tree["log_prior"] = log_prior(fit)
     if not is_partial(fit._layout):
-        ids, shape = fit._subjects("A log-likelihood").ids, [posterior.sizes[d] for d in DRAWS]
-        remedy = "Use fit.loo() and fit.power_scale(), which work in parts."
-        limits.check_memory("The log-likelihood", 2 * len(ids) * shape[0] * shape[1], remedy)
-        values = np.hstack([block.whole for block in log_likelihood_blocks(fit)])
-        coords = {dim: posterior[dim] for dim in DRAWS} | dict(subject=ids.to_numpy())
-        history = (*DRAWS, "subject"), values.reshape(*shape, -1)
-        tree["log_likelihood"] = xr.Dataset(dict(history=history), coords)
+        tree["log_likelihood"] = fit.log_likelihood().to_dataset()
     return tree
 
 

@@ -23,6 +23,7 @@ from bayes_ms.assess.subject_likelihood import check_has_density
 from bayes_ms.design.formulas import ParsedFormula
 from bayes_ms.errors import ModelError, listing, unknown, warn
 from bayes_ms.spec.effects import Effect
+from bayes_ms.spec.markers import Feature
 from bayes_ms.spec.priors import Horseshoe
 from bayes_ms.spec.sharing import make_groups, positions
 
@@ -53,6 +54,7 @@ def compare_sharing(
         A `Model`, or a result of one.
     covariate
         A column, which the model need not have yet. Its terms, such as a spline, move together.
+        Or a marker's name. Joint models are scored on their events given the markers.
     ic
         "loo" or "waic"; the result is as for `compare`, with the `fits`. With "aic" or "bic" the
         candidates are `mle()` results, none is pooled, and each is tested against the one before.
@@ -72,7 +74,7 @@ def compare_sharing(
     fits = dict(absent=absent) | refit(absent, models, runner, seed, options)
     for note in runner.failure_notes():
         warn(note, FailedFitWarning)
-    result = compare(fits, ic)
+    result = compare(fits, ic, of="events")
     result.fits, result.notes = fits, result.notes + runner.failure_notes()
     return result
 
@@ -94,11 +96,20 @@ def _by_likelihood(models: dict[str, "Model"], ic: str) -> NotedTable:
 def _candidates(model: "Model", covariate: str) -> dict[str, "Model"]:
     frozen = model.freeze()
     layout, graph = frozen.design.layout, frozen.data.graph
-    if covariate not in model.data.columns:
-        raise ModelError(unknown("column", covariate, model.data.columns))
+    features = {str(own.feature): own.effect for own in layout.effects if own.feature}
+    if covariate not in (known := [*model.data.columns, *features]):
+        raise ModelError(unknown("column", covariate, known))
     rest, moved = [], []
     for effect in layout.stated_effects:
-        if not isinstance(effect, Effect) or covariate not in effect.coding.formula.columns:
+        if not isinstance(effect, Effect):
+            rest.append(effect)
+            continue
+        if isinstance(effect.formula, Feature):
+            if effect.varying and str(effect.formula) == covariate:
+                raise _by_hand(covariate, "is in an effect with varying=")
+            (moved if str(effect.formula) == covariate else rest).append(effect)
+            continue
+        if covariate not in effect.coding.formula.columns:
             rest.append(effect)
             continue
         parsed = ParsedFormula.of(effect.formula, model.data.columns)

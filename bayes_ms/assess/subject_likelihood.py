@@ -1,53 +1,100 @@
 """The log-likelihood of each subject under each draw. Every criterion reads it from here."""
 
-import copy
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayes_ms import limits
 from bayes_ms.data.histories import Histories
 from bayes_ms.design.layout import Layout
 from bayes_ms.design.model_design import Design
-from bayes_ms.errors import ModelError
+from bayes_ms.errors import ModelError, listing, unknown
 from bayes_ms.spec.effects import Frailty
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from bayes_ms.results.fit import Fit
 
 BLOCK_FLOATS = 2**24
+MARKERS = "markers"
 
 
 class Block(NamedTuple):
     """Some subjects' log-likelihoods. `whole` is (draws, subjects).
 
-    `parts` adds an axis, labelled by `names`: the likelihood of each transition taken alone.
+    `parts` adds an axis, labelled by `names`: the likelihood of each transition taken alone, and
+    of any markers. `given` is the log density of the measurements that `whole` conditions on.
     """
 
     ids: pd.Index
     whole: np.ndarray
     parts: np.ndarray | None
     names: tuple[str, ...]
+    given: np.ndarray | None = None
 
 
 def log_likelihood_blocks(
-    fit: "Fit", data: Histories | None = None, ids: pd.Index | None = None, *, parts: bool = False
+    fit: "Fit",
+    data: Histories | None = None,
+    ids: Any = None,
+    *,
+    parts: bool = False,
+    of: str = "all",
 ) -> Iterator[Block]:
     """The subjects `ids` of `data`, by default all of the fit's own, a block at a time.
 
-    Subjects' frailties are integrated out. Those of larger clusters are conditioned on.
+    Subjects' frailties and random effects are integrated out. Frailties of larger clusters are
+    conditioned on. With `of="events"`, so are the measurements of markers.
     """
-    check_has_density(fit._layout)
+    layout = fit._layout
+    check_has_density(layout)
+    check_scope(of)
     data = fit._subjects("A log-likelihood") if data is None else data
-    return _event_blocks(fit, data, data.ids if ids is None else ids, parts)
+    chosen = np.arange(data.n_subjects) if ids is None else positions_of(data, ids)
+    conditioned = [own for own in layout.stated_effects if not of_subjects(own, data)]
+    design = Design(data, conditioned, dict(layout.stated_baseline))  # type: ignore[arg-type]
+    thetas = np.hstack([fit._theta.values.T, _cluster_frailties(fit, design)])
+    size = max(1, BLOCK_FLOATS // (len(thetas) * len(layout.transitions)))
+    designs = (design.restricted(chosen[i : i + size]) for i in range(0, len(chosen), size))
+    if layout.markers:
+        return (_joint_block(fit, own, thetas, parts, of) for own in designs)
+    return (_event_block(fit, own, thetas, parts) for own in designs)
+
+
+def labelled_log_likelihood(fit: "Fit", ids: Any, of: str) -> "xr.DataArray":
+    import xarray as xr
+
+    blocks, posterior = log_likelihood_blocks(fit, ids=ids, of=of), fit.idata["posterior"]
+    n = fit.model.data.n_subjects if ids is None else len(ids)
+    remedy = "Ask for some subjects=; loo() and power_scale() work in parts."
+    limits.check_memory("The log-likelihood", 2 * n * len(fit._flat()), remedy)
+    found, values = zip(*((block.ids, block.whole) for block in blocks), strict=True)
+    coords: Any = {dim: posterior[dim] for dim in ("chain", "draw")}
+    shaped = np.hstack(values).reshape(*map(len, coords.values()), -1)
+    coords["subject"] = np.concatenate(found)
+    return xr.DataArray(shaped, coords, tuple(coords), "history")
+
+
+def positions_of(data: Histories, ids: Any) -> np.ndarray:
+    wanted = pd.Index(ids)
+    if len(strangers := wanted[~wanted.isin(data.ids)]) or not len(wanted):
+        raise ModelError(f"These ids are not in the data: {listing(strangers) or 'none given'}.")
+    return np.flatnonzero(data.ids.isin(wanted))
+
+
+def check_scope(of: str) -> None:
+    if of not in ("all", "events"):
+        raise ModelError(unknown("choice of of=", of, ("all", "events")))
 
 
 def total_log_likelihood(fit: "Fit") -> np.ndarray:
     """Of all the data, for each draw. Under a Cox baseline it is the partial one."""
     data, layout = fit._subjects("A log-likelihood"), fit._layout
-    if not is_partial(layout) and any(of_subjects(own, data) for own in layout.stated_effects):
+    latent = layout.markers or any(of_subjects(own, data) for own in layout.stated_effects)
+    if latent and not is_partial(layout):
         return np.asarray(sum(block.whole.sum(axis=1) for block in log_likelihood_blocks(fit)))
     likelihood = fit._linear.likelihood
     thetas = np.hstack([fit._theta.values.T, fit._flat(*["frailty"] * _has_frailty(layout))])
@@ -76,45 +123,39 @@ def _has_frailty(layout: Layout) -> bool:
     return bool(layout.frailties.blocks)
 
 
-def _event_blocks(fit: "Fit", data: Histories, ids: pd.Index, parts: bool) -> Iterator[Block]:
+def _event_block(fit: "Fit", design: Design, thetas: np.ndarray, parts: bool) -> Block:
     from bayes_ms.assess.frailty_integrals import log_frailty_factor
     from bayes_ms.design.pointwise import Pointwise
 
-    layout, names = fit._layout, data.graph.transitions
-    conditioned = [own for own in layout.stated_effects if not of_subjects(own, data)]
-    design = Design(data, conditioned, dict(layout.stated_baseline))  # type: ignore[arg-type]
-    thetas = np.hstack([fit._theta.values.T, _cluster_frailties(fit, design)])
-    root, refinement = _subject_root(fit, data), fit._linear.refinement
-    chosen = np.flatnonzero(data.all_ids.isin(ids))
-    size = max(1, BLOCK_FLOATS // (len(thetas) * len(names)))
-    for first in range(0, len(chosen), size):
-        own = _restricted(design, chosen[first : first + size])
-        pointwise = Pointwise(own, refinement)
-        terms, expected = (np.empty((len(thetas), *pointwise.shape)) for _ in range(2))
-        for s, theta in enumerate(thetas):
-            terms[s], expected[s] = pointwise.terms(theta)
-        if root is None:
-            terms -= expected
-            whole = terms.sum(axis=2)
-        else:
-            events = pointwise.events
-            whole = terms.sum(axis=2) + log_frailty_factor(events, expected, root)
-            sd = np.linalg.norm(root, axis=2, keepdims=True)
-            for k in range(len(names) * parts):
-                terms[..., k] += log_frailty_factor(events[:, [k]], expected[..., [k]], sd[:, [k]])
-        del expected
-        yield Block(own.data.ids, whole, terms if parts else None, names)
+    names, root = design.data.graph.transitions, _subject_root(fit, design.data)
+    pointwise = Pointwise(design, fit._linear.refinement)
+    terms, expected = (np.empty((len(thetas), *pointwise.shape)) for _ in range(2))
+    for s, theta in enumerate(thetas):
+        terms[s], expected[s] = pointwise.terms(theta)
+    if root is None:
+        terms -= expected
+        whole = terms.sum(axis=2)
+    else:
+        events = pointwise.events
+        whole = terms.sum(axis=2) + log_frailty_factor(events, expected, root)
+        sd = np.linalg.norm(root, axis=2, keepdims=True)
+        for k in range(len(names) * parts):
+            terms[..., k] += log_frailty_factor(events[:, [k]], expected[..., [k]], sd[:, [k]])
+    return Block(design.data.ids, whole, terms if parts else None, names)
 
 
-def _restricted(design: Design, subjects: np.ndarray) -> Design:
-    """The design on some subjects. A new one would refuse those who lack a state or a cluster."""
-    data, own = design.data, copy.copy(design)
-    kept = np.flatnonzero(np.isin(data.rows["subject"].to_numpy(), subjects))
-    own.data = replace(data, rows=data.rows.iloc[kept].reset_index(drop=True))
-    own.rows = {key: replace(r, pattern=r.pattern[kept]) for key, r in design.rows.items()}
-    own.clusters = copy.copy(design.clusters)
-    own.clusters.codes = [codes[kept] for codes in design.clusters.codes]
-    return own
+def _joint_block(fit: "Fit", design: Design, thetas: np.ndarray, parts: bool, of: str) -> Block:
+    from bayes_ms.assess.marker_likelihood import JointLikelihood
+
+    ids, names = design.data.ids, design.data.graph.transitions
+    likelihood = JointLikelihood(design, thetas, fit._marker_scales, fit._linear.refinement)
+    values = likelihood.evaluate(parts)
+    markers, events = values[..., 0], values[..., 1]
+    if of == "events":
+        return Block(ids, events, values[..., 2:] if parts else None, names, markers)
+    return Block(
+        ids, markers + events, np.delete(values, 1, 2) if parts else None, (MARKERS, *names)
+    )
 
 
 def _subject_root(fit: "Fit", data: Histories) -> np.ndarray | None:

@@ -84,6 +84,18 @@ class Measurements:
         problems.raise_faults()
         return cls(marker if marker.coding else _stated(marker, own, x, z), visits, y, x, z)
 
+    def restricted(self, subjects: np.ndarray) -> Self:
+        """Of the subjects at these positions, which increase."""
+        visits, kept = self.visits, np.isin(self.visits.subject, subjects)
+        own = replace(
+            visits,
+            subject=np.searchsorted(subjects, visits.subject[kept]),
+            times=visits.times[kept],
+            measured=visits.measured[kept],
+            subjects=visits.subjects.iloc[subjects].reset_index(drop=True),
+        )
+        return replace(self, visits=own, y=self.y[kept], x=self.x[kept], z=self.z[kept])
+
     def of_subject(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         """The times and values of one subject's measurements."""
         own = self.visits.subject == position
@@ -133,9 +145,8 @@ def with_visits[E](effects: Sequence[E], visits: Any) -> list[E]:
         own = visits.get(feature.marker.name) if isinstance(visits, Mapping) else visits
         return replace(effect, formula=replace(feature, marker=replace(feature.marker, visits=own)))
 
-    names = [
-        e.formula.marker.name for e in effects if isinstance(getattr(e, "formula", None), Feature)
-    ]  # type: ignore[attr-defined]
+    features = (getattr(effect, "formula", None) for effect in effects)
+    names = [own.marker.name for own in features if isinstance(own, Feature)]
     check_keys(visits, names, "marker", "visits=")
     return [moved(effect) for effect in effects]
 

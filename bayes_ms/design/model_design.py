@@ -3,10 +3,11 @@
 Theta is the layout's, followed by any frailties, or by the markers' scales and z.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -89,6 +90,21 @@ class Design:
             self.parameters = self.parameters.with_standard(
                 markers.STANDARD, "random", labels, covariance.maps
             )
+
+    def restricted(self, subjects: np.ndarray) -> Self:
+        """On the subjects at these positions of `data.ids`, which increase, to evaluate a
+        likelihood. A new design would refuse those who lack a state or a cluster."""
+        data, own = self.data, copy.copy(self)
+        kept = np.flatnonzero(np.isin(np.cumsum(opens_subject(data.rows)) - 1, subjects))
+        vars(own).pop("curves", None)
+        own.data = replace(data, rows=data.rows.iloc[kept].reset_index(drop=True))
+        own.rows = {key: replace(r, pattern=r.pattern[kept]) for key, r in self.rows.items()}
+        own.clusters = copy.copy(self.clusters)
+        own.clusters.codes = [codes[kept] for codes in self.clusters.codes]
+        measurements = [one.restricted(subjects) for one in self.markers.measurements]
+        own.markers = replace(self.markers, measurements=measurements)
+        own.n_theta -= self.layout.markers.n_random * (data.n_subjects - len(subjects))
+        return own
 
     @cached_property
     def curves(self) -> list[Curve]:

@@ -10,8 +10,8 @@ class Pointwise:
     """Gives each (subject, transition) an offset of its own in theta. At zero it changes nothing,
     and the slope of the integrated intensity in it is that pair's expected number of events.
 
-    Subjects are in the order of `data.ids`. Frailties are conditioned on. What markers add is left
-    out of `terms`, and comes from `joint`.
+    Subjects are in the order of `data.ids`. Frailties are conditioned on. Of transitions that
+    markers drive, `terms` has only the part of the event terms that is free of them.
     """
 
     def __init__(self, design: Design, refinement: int = 1) -> None:
@@ -26,7 +26,7 @@ class Pointwise:
 
         curves = design.curves_with(offsets)
         self._assembly = assembly = Assembly(curves, design, self._n_theta + self._size, refinement)
-        self.joint = assembly.likelihood.parts.pop("joint", None)
+        assembly.likelihood.parts.pop("joint", None)
         self._cell = subject[assembly.event_positions] * self.shape[1] + assembly.event_transitions
         self.events = np.bincount(self._cell, minlength=self._size).reshape(self.shape)
 

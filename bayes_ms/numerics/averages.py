@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse, special
 
 GAUSS_ORDER = 4
-_HERMITE_ORDERS = {1: 61, 2: 27, 3: 15}
-_SOBOL_POWER = 12
+# Gauss-Hermite orders for one dimension, two and so on; and beyond, the number of Sobol points.
+FINE = (61, 27, 15, 4096)
+COARSE = (25, 15, 8, 6, 1024)
+ADAPTED = (9, 7, 5, 4, 256)  # for nodes that have been moved to where the integrand lies
 
 
 @cache
@@ -49,14 +51,16 @@ def cell_means(
 
 
 @cache
-def normal_rule(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes (n, dimensions) and weights: Gauss-Hermite up to three dimensions, and then Sobol."""
-    if dimensions not in _HERMITE_ORDERS:
+def normal_rule(dimensions: int, sizes: tuple[int, ...] = FINE) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes (n, dimensions) and weights: Gauss-Hermite in few dimensions, and otherwise Sobol."""
+    if dimensions >= len(sizes):
         from scipy.stats import qmc
 
-        nodes = special.ndtri(qmc.Sobol(dimensions, rng=0).random_base2(_SOBOL_POWER))
-        return nodes, np.full(len(nodes), 1 / len(nodes))
-    line, weights = special.roots_hermitenorm(_HERMITE_ORDERS[dimensions])
+        half = special.ndtri(qmc.Sobol(dimensions, rng=0).random(sizes[-1] // 2))
+        # Mirrored and whitened, the points have exact moments up to the third.
+        half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
+        return np.vstack([half, -half]), np.full(sizes[-1], 1 / sizes[-1])
+    line, weights = special.roots_hermitenorm(sizes[dimensions - 1])
     nodes = np.stack(np.meshgrid(*[line] * dimensions, indexing="ij"), axis=-1)
     weights = reduce(np.multiply.outer, [weights / weights.sum()] * dimensions).ravel()
     kept = weights > 1e-9

@@ -270,14 +270,15 @@ class Joint(PanelPart):
         self, theta: np.ndarray, scales: np.ndarray, points: np.ndarray
     ) -> np.ndarray:
         """What this part adds to each subject's log-likelihood of events, at `points` for z:
-        (points, random effects). Theta stops before the scales."""
+        (points, random effects), and perhaps subjects. Theta stops before the scales."""
         theta, scales = theta.copy(), scales.copy()  # contiguous, as the kernels are compiled for
         arrays, beta = self.arrays, theta[len(theta) - len(self.sums.xy) :]
         padded = np.pad(theta, (0, self.linear.shape[1] - len(theta)))
         maps = (arrays[f"{m}.{part}"] for m in ("linear", "mixing") for part in ("entries", "data"))
         inverse, u, _ = mixed.condition(beta, scales, self.sums)
         at_events = (self.events @ theta).reshape(-1, u.shape[1])
-        points = np.repeat(points[:, :, None], u.shape[1], axis=2)
+        if points.ndim == 2:
+            points = np.repeat(points[:, :, None], u.shape[1], axis=2)
         grid = self.panels, self.values, self.tags, self.steps, self.exposures
         return np.asarray(
             _event_terms_at_points(

@@ -19,7 +19,7 @@ from bayes_ms.design.marker_data import with_visits
 from bayes_ms.design.model_design import Design
 from bayes_ms.display import number
 from bayes_ms.errors import DataError, ModelError, listing
-from bayes_ms.numerics.averages import normal_rule
+from bayes_ms.numerics.averages import COARSE, normal_rule
 from bayes_ms.predict import cohorts, engine, requests
 from bayes_ms.predict.arguments import interval_ends
 from bayes_ms.predict.prediction import Prediction
@@ -83,7 +83,7 @@ class Landmark:
         self.data, self.start, layout = data, start, intensities.layout
         effects = with_visits(layout.stated_effects, visits)
         self.design = Design(data, effects, dict(layout.stated_baseline), until=start)  # type: ignore[arg-type]
-        self.points, self._prior_weights = normal_rule(layout.markers.n_random, coarse=True)
+        self.points, self._prior_weights = normal_rule(layout.markers.n_random, COARSE)
 
     @cached_property
     def _joint(self) -> Any:

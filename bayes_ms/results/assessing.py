@@ -31,9 +31,18 @@ class Assessing:
     def _fit(self) -> "Fit":
         return cast("Fit", self)
 
+    def log_likelihood(
+        self, subjects: Sequence[Any] | None = None, *, of: str = "all"
+    ) -> "xr.DataArray":
+        """By (chain, draw, subject), for these ids or for all. `of` is as for `loo`."""
+        from bayes_ms.assess.subject_likelihood import labelled_log_likelihood
+
+        return labelled_log_likelihood(self._fit, subjects, of)
+
     def loo(
         self,
         *,
+        of: str = "all",
         refit: bool | Sequence[Any] = False,
         executor: Executor | None = None,
         folder: Folder = None,
@@ -43,10 +52,14 @@ class Assessing:
     ) -> "Elpd":
         """Leave-one-subject-out cross-validation, by Pareto-smoothed importance sampling.
 
-        Subjects' frailties are integrated out. A warning names subjects with a high Pareto k.
+        Subjects' frailties and random effects are integrated out. A warning names subjects with a
+        high Pareto k.
 
         Parameters
         ----------
+        of
+            For a joint model: "all" scores markers and events together, and "events" the events
+            given the markers.
         refit
             True to refit exactly without each of those subjects, or the ids to do so for.
         executor, folder, random_seed, options
@@ -56,7 +69,9 @@ class Assessing:
 
         if refit is False and options:
             raise ModelError(f"loo() takes {next(iter(options))}= only for refits, with refit=.")
-        result = self._loo
+        if of not in self._loo:
+            self._loo[of] = criteria.loo(self._fit, of)
+        result = self._loo[of]
         if isinstance(refit, bool):
             refit = result.flagged if refit else []
         if ids := [refit] if np.isscalar(refit) else list(refit):
@@ -64,17 +79,18 @@ class Assessing:
             result = criteria.refitted(self._fit, result, ids, runner, random_seed, options)
         return _warned(result)
 
-    def waic(self) -> "Elpd":
+    def waic(self, *, of: str = "all") -> "Elpd":
         """The widely applicable information criterion, by subject, on the scale of `loo`."""
         from bayes_ms.assess import criteria
 
-        return _warned(criteria.waic(self._fit))
+        return _warned(criteria.waic(self._fit, of))
 
     def kfold(
         self,
         k: int = 10,
         *,
         by: str | None = None,
+        of: str = "all",
         executor: Executor | None = None,
         folder: Folder = None,
         random_seed: Any = 0,
@@ -87,6 +103,8 @@ class Assessing:
         ----------
         by
             A column, such as a centre, whose subjects are left out together.
+        of
+            As for `loo`.
         random_seed
             The same seed gives the same folds for every model of these subjects.
         executor, folder, options
@@ -95,7 +113,7 @@ class Assessing:
         from bayes_ms.assess import criteria
 
         runner = Runner(executor, folder, progressbar)
-        return criteria.kfold(self._fit, k, by, runner, random_seed, options)
+        return criteria.kfold(self._fit, k, by, of, runner, random_seed, options)
 
     def to_arviz(self) -> "xr.DataTree":
         """`idata` with the groups `log_likelihood` and `log_prior`, for `az.loo` and `az.psense`.
@@ -175,10 +193,8 @@ class Assessing:
         save(self._fit, path, data)
 
     @cached_property
-    def _loo(self) -> "Elpd":
-        from bayes_ms.assess import criteria
-
-        return criteria.loo(self._fit)
+    def _loo(self) -> dict[str, "Elpd"]:
+        return {}
 
     @cached_property
     def _prior(self) -> Any:

@@ -1,6 +1,6 @@
 """States a model in words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,6 +10,8 @@ from bayes_ms.design.baselines import Term
 from bayes_ms.design.effects import EffectLayout
 from bayes_ms.design.formulas import Coding
 from bayes_ms.design.layout import Layout
+from bayes_ms.design.marker_data import Measurements
+from bayes_ms.design.markers import CONCENTRATION
 from bayes_ms.design.shapes import Shape
 from bayes_ms.display import Block, Section, number
 from bayes_ms.errors import counted
@@ -42,7 +44,9 @@ def reference_text(coding: Coding) -> str:
     return ", ".join(text(name, coding.typical[name]) for name in coding.formula.columns)
 
 
-def describe(layout: Layout, data: Histories, size: str | None = None) -> list[Section]:
+def describe(
+    layout: Layout, data: Histories, size: str | None = None, measured: Sequence[Measurements] = ()
+) -> list[Section]:
     names = layout.graph.transitions
     clocks = dict.fromkeys(clock for own in layout.transitions for clock in own.shapes)
     head = [f"Transitions: {', '.join(names)}"] + [
@@ -80,8 +84,29 @@ def describe(layout: Layout, data: Histories, size: str | None = None) -> list[S
             (f"Effect of {effect.effect.formula}", list(_effect(effect)))
             for effect in layout.effects
         ),
+        *(
+            (f"Marker {marker.name}", list(_marker(marker, measured)))
+            for marker in layout.markers.markers
+        ),
         ("Frailties", frailties),
     ]
+
+
+def _marker(marker: Any, measured: Sequence[Measurements]) -> Iterator[Block]:
+    yield f"{marker.formula}, with {marker.time} on the clock time and in its unit."
+    for visits in (own.visits for own in measured if own.marker.name == marker.name):
+        subjects = counted(len(set(visits.subject.tolist())), "subject")
+        skipped = f"; {counted(visits.n_skipped, 'missing value')} skipped" * bool(visits.n_skipped)
+        yield f"{counted(len(visits.times), 'measurement')} of {subjects}{skipped}."
+    yield f"All markers' random effects have correlations ~ LKJ({number(CONCENTRATION)})."
+    rows = [(term, "fixed effect", prior) for term, prior in marker.prior.items()]
+    rows += [(term, "random SD", prior) for term, prior in marker.spread.items()]
+    yield _prior_table([*rows, ("residual", "SD", marker.sigma)])
+
+
+def _prior_table(rows: Sequence[tuple[str, str, object]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=["term", "of", "prior"])
+    return table.astype(str).set_index(["term", "of"])
 
 
 def _clocks(term: Term) -> str:
@@ -142,7 +167,11 @@ def _effect(layout: EffectLayout) -> Iterator[Block]:
         yield (
             "Groups: " + "; ".join(f"{group.label} ({group.applies_to})" for group in groups) + "."
         )
-    yield f"Reference: {reference_text(layout.coding)}."
+    if feature := layout.feature:
+        level = feature.marker.coding.mean if feature.kind == "value" else 0
+        yield f"Reference: {feature} = {number(level)}."
+    else:
+        yield f"Reference: {reference_text(layout.coding)}."
     prior: Any = effect.prior
     spread: Any = effect.spread
     rows: list[tuple[str, str, object]] = []
@@ -171,8 +200,4 @@ def _effect(layout: EffectLayout) -> Iterator[Block]:
         by_term = spec.smoothing if shape.walks else getattr(spec, "slope_prior", None)
         rows += [(term, f"{group.label} {name}", p) for term, p in (by_term or {}).items()]
     if rows:
-        yield (
-            pd.DataFrame(rows, columns=["term", "of", "prior"])
-            .astype(str)
-            .set_index(["term", "of"])
-        )
+        yield _prior_table(rows)

@@ -15,7 +15,8 @@ from bayes_ms.errors import ModelError
 from bayes_ms.results.assessing import Assessing
 from bayes_ms.results.convergence import Convergence
 from bayes_ms.results.description import size_text
-from bayes_ms.results.predicting import Predicting
+from bayes_ms.results.dynamic import Dynamic
+from bayes_ms.results.markers import correlation_table
 from bayes_ms.results.rates import Rates
 from bayes_ms.results.ratios import Ratios
 from bayes_ms.results.values import Draws
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 POOLED = ("pooled_common", "pooled_source", "spread_between_sources", "spread_within_source")
 
 
-class Sampled(Ratios, Rates, Predicting, Printable):
+class Sampled(Ratios, Rates, Dynamic, Printable):
     """Draws in one group of `idata`, an xarray DataTree that ArviZ takes as it is."""
 
     _group: str
@@ -46,17 +47,7 @@ class Sampled(Ratios, Rates, Predicting, Printable):
     def frailty_spreads(self, *, level: float = 0.95, interval: str = "eti") -> pd.DataFrame:
         """The standard deviations of the log frailties, and their correlations."""
         frailties, tables = self._layout.frailties, {"sd": self._frailty_table(SD, level, interval)}
-        correlations = {}
-        for block, factor in zip(
-            frailties.blocks, frailties.factors(self._frailty_root), strict=True
-        ):
-            rows = factor / np.linalg.norm(factor, axis=2, keepdims=True)
-            for k, j in zip(*np.tril_indices(len(block.groups), -1), strict=True):
-                name = f"{block.name(j)} ~ {block.groups[k].label}"
-                correlations[name] = (rows[:, j] * rows[:, k]).sum(axis=1)
-        if correlations:
-            table = Draws(np.array(list(correlations.values()))).table(level, interval)
-            tables["correlation"] = table.set_axis(list(correlations))
+        tables |= correlation_table(frailties.covariances, self._frailty_root, level, interval)
         return pd.concat(tables, names=["quantity", "label"])
 
     def frailties(self, *, level: float = 0.95, interval: str = "eti") -> pd.DataFrame:
@@ -113,6 +104,7 @@ class Sampled(Ratios, Rates, Predicting, Printable):
                 "Hazard ratios, with 95% equal-tailed intervals",
                 [self.hazard_ratios()] if layout.effects else [],
             ),
+            ("Markers", [self.marker_parameters()] if layout.markers else []),
             ("Frailties", [self.frailty_spreads()] if layout.frailties.blocks else []),
         ]
 

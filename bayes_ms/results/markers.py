@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_ms.design.covariances import Covariances
 from bayes_ms.design.markers import FIXED, SIGMA, STANDARD
 from bayes_ms.errors import ModelError, unknown
 from bayes_ms.results.base import checked_times
@@ -18,6 +19,15 @@ if TYPE_CHECKING:
 
 CHECK_DRAWS = 200
 CHECK_BINS = 8
+
+
+def correlation_table(
+    covariances: Covariances, root: np.ndarray, level: float, interval: str
+) -> dict[str, pd.DataFrame]:
+    if not (draws := covariances.correlations(root)):
+        return {}
+    table = Draws(np.array(list(draws.values()))).table(level, interval)
+    return {"correlation": table.set_axis(list(draws))}
 
 
 class Markers:
@@ -33,9 +43,7 @@ class Markers:
         root = self._marker_scales[:, len(markers.names) :]
         names = {"fixed effect": FIXED, "residual sd": SIGMA, "random sd": markers.covariance.sd}
         tables = {text: self._own._table(name, level, interval) for text, name in names.items()}
-        if correlations := markers.covariance.correlations(root):
-            table = Draws(np.array(list(correlations.values()))).table(level, interval)
-            tables["correlation"] = table.set_axis(list(correlations))
+        tables |= correlation_table(markers.covariance, root, level, interval)
         return pd.concat(tables, names=["quantity", "label"])
 
     def trajectory(

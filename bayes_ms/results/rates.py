@@ -240,6 +240,7 @@ class Rates(Result):
             else:
                 rows.append(np.zeros(len(coding.labels)))
                 texts.append(reference_text(coding))
+        texts += [f"{effect.feature} at its reference" for effect, _ in transition.associations]
         ratio = transition.log_ratio_map(np.tile(np.concatenate(rows), (len(times), 1)), readings)
         maps = transition.baseline_maps(stratum, readings, len(times))
         addends = [self._theta.mapped(own + ratio) for own in maps]

@@ -14,9 +14,12 @@ from formulaic.parser.types import Factor
 from bayes_ms.assess.atomic import read_tree, write_tree
 from bayes_ms.assess.many_fits import ADDED_TERMS
 from bayes_ms.design.formulas import Coding, ParsedFormula
+from bayes_ms.design.marker_data import with_visits
+from bayes_ms.design.trajectories import Trajectory
 from bayes_ms.model import Model
 from bayes_ms.results.fit import Fit
 from bayes_ms.spec.effects import Effect
+from bayes_ms.spec.markers import Marker
 from bayes_ms.storage.formulas import unknown_code
 from bayes_ms.storage.records import Encoder, decode
 from bayes_ms.storage.stand_in import Aggregates, FitWithoutData, ModelWithoutData
@@ -42,7 +45,10 @@ def save(fit: Fit, path: str | os.PathLike[str], with_data: bool) -> None:
     if not with_data and not isinstance(data, Aggregates):
         tree, data = _without_subjects(fit), Aggregates.of(fit)  # type: ignore[assignment]
     notes = list(dict.fromkeys(fit.notes + [ADDED_TERMS] * fit.model._is_extended))
-    stated = dict(effects=layout.stated_effects, baseline=layout.stated_baseline)
+    effects = layout.stated_effects
+    if isinstance(data, Aggregates):
+        effects = tuple(with_visits(effects, None))
+    stated = dict(effects=effects, baseline=layout.stated_baseline)
     encoder = Encoder()
     text = json.dumps(encoder(dict(data=data, notes=notes, **stated)), separators=(",", ":"))
     arrays = encoder.arrays | dict(record=np.frombuffer(text.encode(), np.uint8))
@@ -98,8 +104,11 @@ def _restored(tree: "xr.DataTree", name: str, trusted: bool) -> Fit:
     formulas: list[Effect] = []
 
     def inspect(made: object) -> None:
-        if isinstance(made, Effect):
+        if isinstance(made, Effect) and isinstance(made.formula, str):
             formulas.append(made)
+        # Without its state, a marker's text would be evaluated as it is.
+        if isinstance(made, Marker) and not isinstance(made.coding, Trajectory):
+            raise TypeError("A marker's state must be a record.")
         if isinstance(made, Coding) and not isinstance(made.spec, ModelSpec):
             raise TypeError("A formula's state must be a record.")
         if isinstance(made, Factor) and not trusted and (code := unknown_code(made)):

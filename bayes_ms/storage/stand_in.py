@@ -11,6 +11,7 @@ from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.histories import Histories
 from bayes_ms.design.fitted import FittedIntensities
 from bayes_ms.design.layout import Layout, TransitionLayout
+from bayes_ms.design.marker_data import with_visits
 from bayes_ms.design.shapes import Shape
 from bayes_ms.display import Printable, Section
 from bayes_ms.errors import DataError, ModelError
@@ -106,14 +107,15 @@ class ModelWithoutData(Printable):
         layout = Layout(data.graph, effects, baseline)
         self.design = SimpleNamespace(layout=layout, parameters=layout.parameters, curves=())
 
-    def replace(self, *, data: Histories | None = None, **changes: Any) -> Any:
+    def replace(self, *, data: Histories | None = None, visits: Any = None, **changes: Any) -> Any:
         if data is None:
             refuse("A model with other terms")
         if (data.graph, data.unit) != (self.data.graph, self.data.unit):
             raise ModelError(
                 f"The new data must have the same graph, and time in {self.data.unit}."
             )
-        return self._kind(data, **dict(effects=self.effects, baseline=self.baseline) | changes)
+        stated = dict(effects=with_visits(self.effects, visits), baseline=self.baseline)
+        return self._kind(data, **stated | changes)
 
     def fit(self, *arguments: Any, **options: Any) -> NoReturn:
         refuse("Refitting")

@@ -66,8 +66,8 @@ def test_the_marginal_likelihood(subject):
     if last["status"]:
         events += np.log(brute.rate(last["status"] - 1, np.array([exit]))[:, 0])
     whole, markers = (special.logsumexp(brute.log_weight + own) for own in (events, 0))
-    ours = pbc_fit().log_likelihood(subjects=[subject]).isel(chain=0, draw=0).values[0]
-    assert_allclose(ours, [markers, whole - markers], atol=2e-3)
+    ours = [pbc_fit().log_likelihood([subject], of=of)[0, 0, 0] for of in ("all", "events")]
+    assert_allclose(ours, [whole, whole - markers], atol=2e-3)
 
 
 @pytest.mark.parametrize(("subject", "start"), [(2, 3), (6, 0), (11, 5)])
