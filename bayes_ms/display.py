@@ -19,6 +19,16 @@ def number(value: float) -> str:
     return f"{value + 0.0:.4g}"
 
 
+def in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """With its index's levels in order of appearance, so that `.loc` finds the rows sorted."""
+    index = table.index
+    if index.nlevels == 1:
+        return table
+    levels = (index.get_level_values(i) for i in range(index.nlevels))
+    codes, values = zip(*(own.factorize() for own in levels), strict=True)
+    return table.set_axis(pd.MultiIndex(values, codes, names=index.names))
+
+
 class Printable:
     """Gives `print` and notebook forms to a class that lists its sections."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 SHOWN = 5
+INTERRUPTED = "interrupted"  # an attribute of the sampler's statistics
 
 
 class DataError(ValueError):

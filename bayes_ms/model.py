@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bayes_ms import limits
 from bayes_ms.data.histories import Histories
 from bayes_ms.design.factors import Baselines
 from bayes_ms.design.identification import check_clocks, inseparable_terms
@@ -107,6 +108,7 @@ class Model(Printable):
 
         Those of `draws`, `tune` and `target_accept` that are left out start at 1000, 400 and 0.8,
         and are raised if the check fails. If it still fails, a `ConvergenceWarning` says why.
+        Ctrl-C keeps the draws made so far, as one chain that `convergence` marks as interrupted.
         """
         from bayes_ms.backend.support import resting_on_prior
         from bayes_ms.results import fitting
@@ -141,7 +143,8 @@ class Model(Printable):
         from bayes_ms.backend.pymc_runs import draw_prior
         from bayes_ms.results.trees import draws_tree
 
-        seed = _seed(random_seed)
+        seed, width = _seed(random_seed), sum(self._problem.sizes.values()) + self.design.n_theta
+        limits.check_memory("The draws", 2 * width * draws, "Ask for fewer.")
         variables = draw_prior(self.pymc_model, list(self._problem.sizes), draws, seed)
         return PriorDraws(self, draws_tree(self.design, "prior", variables, seed))
 

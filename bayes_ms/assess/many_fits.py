@@ -60,7 +60,10 @@ class Recipe:
 
     def fit(self, data: Histories | None = None) -> "Fit":
         model = self.kind(self.data if data is None else data, self.effects, self.baseline)
-        return model.fit(**self.options | dict(progressbar=False))
+        fit = model.fit(**self.options | dict(progressbar=False))
+        if fit.convergence.interrupted:
+            raise KeyboardInterrupt  # it was meant for the whole study
+        return fit
 
 
 def check_refittable(subject: "Model | Fit") -> None:

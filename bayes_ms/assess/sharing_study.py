@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -83,7 +84,7 @@ def _by_likelihood(models: dict[str, "Model"], ic: str) -> NotedTable:
     estimates = {name: own.mle() for name, own in models.items() if name != "pooled"}
     table, names = information_criteria(estimates, sort_by=ic), list(estimates)
     tests, notes = {}, table.notes
-    for before, name in zip(names, names[1:], strict=False):
+    for before, name in pairwise(names):
         if estimates[name].n_parameters > estimates[before].n_parameters:
             test = lr_test(estimates[before], estimates[name])
             notes += [f"{name!r}: {note}" for note in test.notes[1:]]

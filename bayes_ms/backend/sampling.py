@@ -11,6 +11,9 @@ from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayes_ms.backend.compiled import CompiledDensity, copy_position
 from bayes_ms.backend.problem import Problem
+from bayes_ms.errors import INTERRUPTED
+
+LEAST_DRAWS = 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,10 @@ class Sampler:
     def sample(
         self, settings: Settings, report: Callable[[int, int], None]
     ) -> tuple[dict[str, np.ndarray], xr.Dataset]:
-        """Each variable's draws, and statistics. `report` hears of draws and divergences."""
+        """Each variable's draws, and statistics. `report` hears of draws and divergences.
+
+        After Ctrl-C they are those made so far, and the statistics say so in their attributes.
+        """
 
         def progress(chains: list[Any]) -> None:
             report(sum(c.finished_draws for c in chains), sum(c.divergences for c in chains))
@@ -50,15 +56,18 @@ class Sampler:
             blocking=False,
         )
         try:
-            trace = running.wait()
+            positions, statistics = _unpacked(running.wait())
+        except KeyboardInterrupt:
+            positions, statistics = _as_one_chain(*_unpacked(running.abort()))
+            if positions.shape[1] < LEAST_DRAWS:
+                raise
         except BaseException:
             running.cancel()
             raise
-        positions = trace["posterior"]["position"].to_numpy()
         stated = self.density.stated(positions, out=positions)
         sizes = self.problem.sizes
         parts = np.split(stated, np.cumsum(list(sizes.values()))[:-1], axis=-1)
-        return dict(zip(sizes, parts, strict=True)), trace["sample_stats"].to_dataset()
+        return dict(zip(sizes, parts, strict=True)), statistics
 
     def _nutpie_model(self) -> CompiledPyMCModel:
         start, jitter = self.problem.geometry.start, self.problem.geometry.jitter
@@ -84,3 +93,21 @@ class Sampler:
             _shapes={"position": (n,)},
             _coords={},
         )
+
+
+def _unpacked(trace: xr.DataTree) -> tuple[np.ndarray, xr.Dataset]:
+    if "posterior" not in trace or "position" not in trace["posterior"]:
+        raise KeyboardInterrupt  # nothing else ends a run before its first draw
+    return trace["posterior"]["position"].to_numpy(), trace["sample_stats"].to_dataset()
+
+
+def _as_one_chain(positions: np.ndarray, statistics: xr.Dataset) -> tuple[np.ndarray, xr.Dataset]:
+    """Interrupted chains differ in length, so only end to end can they keep every draw."""
+    made = ~np.isnan(positions[..., 0])
+    joined = {
+        name: (("chain", "draw"), own.to_numpy()[made][None])
+        for name, own in statistics.items()
+        if own.dims == ("chain", "draw")
+    }
+    coords = dict(chain=[0], draw=np.arange(made.sum()))
+    return positions[made][None], xr.Dataset(joined, coords, statistics.attrs | {INTERRUPTED: 1})

@@ -17,7 +17,7 @@ from bayes_ms.data.problems import Problems
 from bayes_ms.design.fitted import FittedIntensities, latent_columns
 from bayes_ms.design.marker_data import with_visits
 from bayes_ms.design.model_design import Design
-from bayes_ms.display import number
+from bayes_ms.display import in_order, number
 from bayes_ms.errors import DataError, ModelError, listing
 from bayes_ms.numerics.averages import COARSE, normal_rule
 from bayes_ms.predict import cohorts, engine, requests
@@ -209,7 +209,7 @@ class Landmark:
                 tables[id, marker.name] = (
                     pd.DataFrame(columns, pd.Index(times, name="time")) + offset
                 )
-        return pd.concat(tables, names=["profile", "marker"])
+        return in_order(pd.concat(tables, names=["profile", "marker"]))
 
 
 def _no_matrix(state: str) -> xr.DataArray:

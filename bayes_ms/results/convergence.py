@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_ms.errors import counted, listing
+from bayes_ms.errors import INTERRUPTED, counted, listing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,6 +43,7 @@ class Convergence:
 
     table: pd.DataFrame
     divergences: int
+    interrupted: bool = False
 
     @classmethod
     def of(cls, idata: "xr.DataTree") -> Self:
@@ -72,10 +73,11 @@ class Convergence:
         moves = np.ptp(values, axis=(1, 2)) > 0
         index = pd.MultiIndex.from_tuples(keys, names=["quantity", "label"])
         table = pd.DataFrame(dict(ess_bulk=ess, r_hat=r_hat), index)
-        diverging = idata.children.get("sample_stats", idata).get("diverging")
+        statistics = idata.children.get("sample_stats", idata)
+        diverging, interrupted = statistics.get("diverging"), INTERRUPTED in statistics.attrs
         divergences = 0 if diverging is None else int(diverging.sum())
         # A weight that is zero by construction has nothing to converge to.
-        return cls(table[moves | (values[:, 0, 0] != 0)], divergences)
+        return cls(table[moves | (values[:, 0, 0] != 0)], divergences, interrupted)
 
     @property
     def least_ess(self) -> float:
@@ -91,7 +93,7 @@ class Convergence:
 
     @property
     def ok(self) -> bool:
-        return self.mixed and not self.divergences
+        return self.mixed and not (self.divergences or self.interrupted)
 
     def __str__(self) -> str:
         figures = (
@@ -100,6 +102,8 @@ class Convergence:
         )
         if self.ok:
             return f"Converged: {figures}."
+        if self.interrupted:
+            return f"Incomplete: sampling was interrupted. Of the draws so far: {figures}."
         text = f"Not converged: {figures}."
         if not self.mixed:
             table = self.table.sort_values("ess_bulk")

@@ -72,9 +72,8 @@ def describe(
     for block in layout.frailties.blocks:
         priors: Any = block.spec.prior
         for group in block.groups:
-            frailties.append(
-                f"By {block.spec.cluster}, on {group.applies_to}: normal, with SD ~ {priors[group.label]}."
-            )
+            text = f"By {block.spec.cluster}, on {group.applies_to}"
+            frailties.append(f"{text}: normal, with SD ~ {priors[group.label]}.")
         if len(block.groups) > 1:
             frailties.append(f"Their correlations ~ LKJ({number(block.spec.concentration)}).")
     return [

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from bayes_ms import limits
 from bayes_ms.backend.sampling import Sampler, Settings
-from bayes_ms.errors import ModelError, counted
+from bayes_ms.errors import INTERRUPTED, ModelError, counted
 from bayes_ms.results.convergence import LEAST_ESS, Convergence
 from bayes_ms.results.fit import Fit
 from bayes_ms.results.trees import draws_tree
@@ -54,16 +54,27 @@ def sample(
             total = settings.chains * (settings.tune + settings.draws)
             progress.update(task, description=text, completed=finished, total=total)
 
-        for round_ in range(ROUNDS):
+        def run(settings: Settings) -> Fit:
             variables, statistics = sampler.sample(settings, report)
             idata = draws_tree(
                 model.design, "posterior", variables, settings.seed, sample_stats=statistics
             )
-            fit = Fit(model, idata, list(notes))
+            return Fit(model, idata, list(notes))
+
+        fit = run(settings)
+        for _ in range(ROUNDS - 1):
             raised = replace(_raised(settings, fit.convergence, most_draws), **given)
-            if raised == settings or round_ == ROUNDS - 1:
+            if raised == settings or fit.convergence.interrupted:
                 break
-            settings = raised
+            try:
+                longer = run(raised)
+            except KeyboardInterrupt:
+                longer = None
+            if longer is None or len(longer._flat()) < len(fit._flat()):
+                # Ctrl-C came before the longer run had caught up with this one.
+                fit.idata["sample_stats"].attrs[INTERRUPTED] = 1
+                return Fit(model, fit.idata, fit.notes)
+            fit, settings = longer, raised
     if settings != first:
         fit.notes.append(
             f"The first run failed its check, so this one used draws={settings.draws}, "

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayes_ms.design.covariances import Covariances
 from bayes_ms.design.markers import FIXED, SIGMA, STANDARD
+from bayes_ms.display import in_order
 from bayes_ms.errors import ModelError, unknown
 from bayes_ms.results.base import checked_times
 from bayes_ms.results.ratios import curve_times
@@ -154,6 +155,7 @@ class Markers:
         stated, readings = markers.markers[markers.index(marker)], path.table.index.to_numpy()
         centred = markers.functions(stated.value, readings) @ self._latent(subject, at).T
         tables = {("marker", path.title): path.table}
+        products = {}
         for ratio in (r for r in own._ratios(1, None, None) if r.term == stated.name):
             if ratio.shape and ratio.shape.clock != "time":
                 raise ModelError(
@@ -161,11 +163,13 @@ class Markers:
                 )
             alpha = own._log_ratio(ratio, readings)
             product = Draws(alpha.values * centred).table(level, exp=True)
-            for name, table in (("association", alpha.table(level)), ("multiplier", product)):
-                tables[name, ratio.group.label] = table.set_axis(path.table.index)
+            tables["association", ratio.group.label] = alpha.table(level).set_axis(path.table.index)
+            products["multiplier", ratio.group.label] = product.set_axis(path.table.index)
         if len(tables) == 1:
             raise ModelError(f"No effect uses the value of {stated.name!r}.")
-        return pd.concat(tables, names=["quantity", "group"]).drop(columns="se")
+        return in_order(
+            pd.concat(tables | products, names=["quantity", "group"]).drop(columns="se")
+        )
 
     def plot_association(self, *, ax: Any = None, **options: Any) -> np.ndarray:
         """The three quantities of `marker_multiplier`, whose arguments it takes, side by side."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayes_ms.design.layout import TransitionLayout
 from bayes_ms.design.shapes import Shape
+from bayes_ms.display import in_order
 from bayes_ms.errors import ModelError, listing, unknown
 from bayes_ms.numerics.pieces import Crossings
 from bayes_ms.numerics.sparse import selection
@@ -253,4 +254,5 @@ def _is_spline(shapes: list[Shape]) -> bool:
 
 def _indexed(tables: list[pd.DataFrame], *levels: str) -> pd.DataFrame:
     table = pd.concat(tables)
-    return table.set_index([name for name in ("transition", "stratum", *levels) if name in table])
+    names = [name for name in ("transition", "stratum", *levels) if name in table]
+    return in_order(table.set_index(names))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayes_ms.design.baseline_defaults import at_risk_on
 from bayes_ms.design.effects import EffectLayout
 from bayes_ms.design.shapes import Shape
-from bayes_ms.display import number
+from bayes_ms.display import in_order, number
 from bayes_ms.errors import ModelError, listing, unknown
 from bayes_ms.numerics.bases import Splines
 from bayes_ms.numerics.sparse import selection, summed
@@ -55,7 +55,7 @@ class Ratios(Result):
         values = self._theta.mapped(selection(at, self._layout.n_theta))
         table: pd.DataFrame = values.table(level, interval)
         table = table.assign(**values.evidence(), **self._coefficient_columns(at))
-        return table.assign(applies_to=applies_to).set_axis(index)
+        return in_order(table.assign(applies_to=applies_to).set_axis(index))
 
     def hazard_ratios(
         self,
@@ -92,7 +92,7 @@ class Ratios(Result):
             if times is not None:
                 table = table.assign(**self._along(ratio, readings, level))
             tables.append(table.assign(per=ratio.per, applies_to=ratio.group.applies_to, **index))
-        return pd.concat(tables).set_index(list(index))
+        return in_order(pd.concat(tables).set_index(list(index)))
 
     def contrast(
         self,

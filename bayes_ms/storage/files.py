@@ -17,6 +17,7 @@ from bayes_ms.design.formulas import Coding, ParsedFormula
 from bayes_ms.design.marker_data import with_visits
 from bayes_ms.design.trajectories import Trajectory
 from bayes_ms.model import Model
+from bayes_ms.results.convergence import SUMMED
 from bayes_ms.results.fit import Fit
 from bayes_ms.spec.effects import Effect
 from bayes_ms.spec.markers import Marker
@@ -145,6 +146,7 @@ def _without_subjects(fit: Fit) -> "xr.DataTree":
     import xarray as xr
 
     idata, names = fit.idata, list(fit._layout.parameters.labels)
+    names += [SUMMED] * (SUMMED in idata["posterior"])
     groups = {n: idata[n].to_dataset() for n in ("sample_stats", "observed_data") if n in idata}
     if "observed_data" in groups:
         groups["observed_data"] = groups["observed_data"][["events"]]

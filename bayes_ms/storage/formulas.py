@@ -54,7 +54,7 @@ def unknown_code(factor: Factor) -> str | None:
 
 
 def simple_formula(terms: Any) -> SimpleFormula:
-    """Only of terms, whose factors have been checked: never of text, which formulaic would parse."""
+    """Only of terms, whose factors were checked: never of text, which formulaic would parse."""
     if not all(type(t) is Term and all(type(f) is Factor for f in t.factors) for t in terms):
         raise TypeError("A formula must be a list of terms.")
     return SimpleFormula(list(terms))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from joint_cohorts import bilirubin, pbc, pbc_fit
+from joint_cohorts import FORMULA, pbc, pbc_fit, rising, simulated
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -110,7 +110,7 @@ def test_simulation_agrees_with_prediction_and_generates_markers():
     at_entry = visits.query("day == 0")["log(bili)"]
     assert at_entry.mean() == pytest.approx(first["marker_coefficient"].values[0], abs=0.025)
     assert at_entry.std() == pytest.approx(
-        np.hypot(first["marker_sd"], first["marker_sigma"].values)[0], rel=0.02
+        np.hypot(first["marker_sd"].values, first["marker_sigma"].values)[0], rel=0.02
     )
     data, visits = fit.simulate(random_seed=1)
     again = fit.model.freeze().replace(data=data, visits=visits)
@@ -130,8 +130,12 @@ def test_marker_checks_pass_on_the_right_scale_and_fail_on_the_wrong_one():
         table = fit.check_marker(level=0.99)
         return ((table["observed"] < table["lower"]) | (table["observed"] > table["upper"])).mean()
 
-    raw = bms.Model(pbc(), ["age + trt", bilirubin(formula="bili ~ day + (1 + day | id)").value])
-    assert misses(pbc_fit()) < 0.25 < 0.5 < misses(raw.fit(random_seed=1))
+    data, visits = simulated({"alive->dead": lambda t, u, x: 0.1 * np.exp(rising(t, x))}, 300, 5)
+    right, wrong = (
+        bms.Model(data, ["trt", bms.Marker(formula, visits).value]).fit(random_seed=1)
+        for formula in (FORMULA, FORMULA.replace("y", "exp(y)"))
+    )
+    assert misses(right) < 0.1 < 0.5 < misses(wrong)
     assert pbc_fit().marker_residuals()["residual"].std() == pytest.approx(0.88, abs=0.03)
     assert len(pbc_fit().plot_marker_checks()) == 3
     assert len(pbc_fit().plot_trajectory([None, 2])) == 2
