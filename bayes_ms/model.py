@@ -106,8 +106,9 @@ class Model(Printable):
     ) -> Fit:
         """Draw from the posterior with NUTS, and check the draws. Arguments are as in `pm.sample`.
 
-        Those of `draws`, `tune` and `target_accept` that are left out start at 1000, 400 and 0.8,
-        and are raised if the check fails. If it still fails, a `ConvergenceWarning` says why.
+        Those of `draws`, `tune` and `target_accept` that are left out start at 1000, 400 and 0.8
+        (600 and 200 for large data), and are raised if the check fails. If it still fails, a
+        `ConvergenceWarning` says why.
         Ctrl-C keeps the draws made so far, as one chain that `convergence` marks as interrupted.
         """
         from bayes_ms.backend.support import resting_on_prior

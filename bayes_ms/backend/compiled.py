@@ -6,6 +6,7 @@ and it holds no Python lock, so chains run in parallel. Loading it does not impo
 
 import ctypes
 import hashlib
+import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import version
@@ -16,25 +17,23 @@ from typing import Any
 import numba
 import numpy as np
 from numba import carray, types
-from numba.extending import intrinsic, overload
+from numba.core.registry import cpu_target
 
+from bayes_ms.backend.addresses import pointer
 from bayes_ms.design.parameters import Structure
+
+type ArrayTypes = tuple[tuple[str, str, int], ...]  # name, dtype, number of dimensions
 
 _DOUBLES = types.CPointer(types.float64)
 _ROW = 3  # for each array in the table: its address and two lengths
 _SOURCES = (
-    *(f"backend/{name}" for name in ("compiled", "density", "ops", "pymc_model", "transforms")),
+    *(
+        f"backend/{name}"
+        for name in ("addresses", "compiled", "density", "ops", "pymc_model", "transforms")
+    ),
     *(f"numerics/{name}" for name in ("joint", "kernels", "mixed")),
     *(f"design/{name}" for name in ("covariances", "frailties")),
 )
-
-
-@intrinsic
-def _pointer(context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(address), generate
 
 
 def _evaluate(x: Any, table: Any) -> Any:
@@ -52,7 +51,7 @@ def _log_density(n: int, position: Any, gradient: Any, logp: Any, table: Any) ->
     for i in range(len(slopes)):
         gradient[i] = slopes[i]
         total += slopes[i]
-    out = carray(_pointer(table[0]), table[1], np.float64)
+    out = carray(pointer(table[0]), table[1], np.float64)
     for i in range(len(out)):
         out[i] = stated[i]
     return 0 if np.isfinite(total) else 3
@@ -80,26 +79,37 @@ def environment() -> bytes:
     return hashlib.sha256(b"".join([versions.encode(), *map(Path.read_bytes, sources)])).digest()
 
 
+def _graph(structure: Structure, array_types: ArrayTypes) -> Any:
+    """What `_evaluate` stands for. It is inlined, as each call would optimise all of it again."""
+    from bayes_ms.backend.density import density_function
+
+    graph, used = density_function(structure, array_types)
+    position, *names = inspect.signature(graph).parameters
+    lines = [f"def evaluate({position}, table):"]
+    for name, i in zip(names, used, strict=True):
+        (_, dtype, ndim), row = array_types[i], _ROW * (i + 1)
+        shape = "".join(f"table[{row + 1 + axis}], " for axis in range(ndim))
+        lines.append(f"    {name} = carray(pointer(table[{row}]), ({shape}), np.{dtype})")
+    scope = graph.__globals__ | dict(carray=carray, pointer=pointer, np=np)
+    exec("\n".join(lines) + graph.__source__.split("):", 1)[1], scope)
+    # The graph's operations were registered after this compile began.
+    cpu_target.typing_context.refresh()
+    cpu_target.target_context.refresh()
+    return numba.njit(scope["evaluate"], inline="always")
+
+
 @cache
-def _compile(structure: Structure, array_types: tuple[tuple[str, str, int], ...]) -> Any:
-    def evaluate(x: Any, table: Any) -> Any:
-        raise NotImplementedError
+def _compile(structure: Structure, array_types: ArrayTypes) -> Any:
+    class Globals(dict[str, Any]):
+        def __missing__(self, name: str) -> Any:
+            # Numba looks for the graph only when its cache lacks the function.
+            if name != "_evaluate":
+                raise KeyError(name)
+            self[name] = _graph(structure, array_types)
+            return self[name]
 
-    # Numba asks for this only when its cache lacks the function.
-    @overload(evaluate, strict=False)
-    def implement(x: Any, table: Any) -> Any:
-        from bayes_ms.backend.density import density_function
-
-        graph, used = density_function(structure, array_types)
-        arrays = []
-        for i in used:
-            (_, dtype, ndim), row = array_types[i], _ROW * (i + 1)
-            shape = "".join(f"table[{row + 1 + axis}], " for axis in range(ndim))
-            arrays.append(f"carray(pointer(table[{row}]), ({shape}), np.{dtype})")
-        scope = dict(graph=graph, carray=carray, pointer=_pointer, np=np)
-        return eval(f"lambda x, table: graph(x, {', '.join(arrays)})", scope)
-
-    function = FunctionType(_log_density.__code__, globals() | {"_evaluate": evaluate})
+    function = FunctionType(_log_density.__code__, Globals(globals()))
+    del function.__globals__["_evaluate"]
     # Numba names cache files after the function, so structures never share, or race for, a file.
     key = hashlib.sha256(environment() + repr((structure, array_types)).encode()).hexdigest()
     function.__qualname__ = f"log_density_{key[:24]}"

@@ -1,6 +1,5 @@
 """The PyMC model's log density and gradient, in the sampler's coordinates, as a Numba function."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pymc as pm
@@ -10,19 +9,21 @@ from pytensor.compile.mode import get_mode
 from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors
 
+from bayes_ms.backend.compiled import ArrayTypes
 from bayes_ms.backend.geometry import sampler_order
+from bayes_ms.backend.ops import cut, joined
 from bayes_ms.backend.pymc_model import ModelBuilder
 from bayes_ms.design.parameters import Structure
 
-type ArrayType = tuple[str, str, int]  # name, dtype, number of dimensions
 
-
-def density_function(structure: Structure, types: Sequence[ArrayType]) -> tuple[Any, list[int]]:
+def density_function(structure: Structure, types: ArrayTypes) -> tuple[Any, list[int]]:
     """A function of x and some arrays, and the positions of those arrays among `types`.
 
     It returns the log density, its gradient, and the variables as the model states them.
     """
-    with pytensor.config.change_flags(floatX="float64", numba__cache=False):
+    # With fastmath, code that is freshly compiled rounds differently from its copy on disk, and a
+    # seed would not give the same draws twice.
+    with pytensor.config.change_flags(floatX="float64", numba__cache=False, numba__fastmath=False):
         arrays = {name: pt.tensor(dtype=dtype, shape=(None,) * ndim) for name, dtype, ndim in types}
         x, outputs = _density_graph(structure, arrays)
         needed = set(ancestors(outputs))
@@ -30,7 +31,7 @@ def density_function(structure: Structure, types: Sequence[ArrayType]) -> tuple[
         inputs = [array for array in arrays.values() if array in needed]
         mode = get_mode("NUMBA").including("local_remove_all_assert")
         function = pytensor.function([x, *inputs], outputs, mode=mode)
-    return function.vm.jit_fn, used
+    return function.vm.jit_fn.py_func, used
 
 
 def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, list[Any]]:
@@ -49,7 +50,7 @@ def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, l
         return graph_replace(model.replace_rvs_by_values(graphs), replacements, strict=False)
 
     x = pt.dvector("x")
-    z, *rest = _split(x, arrays["sampler.sizes"], 1 + len(others))
+    z, *rest = cut(x, [arrays["plain.offset"], *(arrays[f"{name}.like"] for name in others)])
     jacobians = []
     for name, value in zip(others, rest, strict=True):
         if not variables[name].is_bounded and variables[name].kind != "random":
@@ -63,18 +64,14 @@ def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, l
         # Plain parameters move with the others. The map is triangular with a fixed diagonal, so
         # its Jacobian is a constant.
         given = [model[name] for name in linear if name not in plain]
-        (moved,) = in_sampler_terms([builder.matrix("plain.map").dot(pt.concatenate([z, *given]))])
-        values = _split(arrays["plain.offset"] + moved, arrays["plain.sizes"], len(plain))
+        (moved,) = in_sampler_terms([builder.matrix("plain.map").dot(joined([z, *given]))])
+        values = cut(arrays["plain.offset"] + moved, [arrays[f"{name}.like"] for name in plain])
         replacements |= {
             model.rvs_to_values[model[n]]: v for n, v in zip(plain, values, strict=True)
         }
-    logp, stated = in_sampler_terms([model.logp(), pt.concatenate([model[n] for n in variables])])
+    logp, stated = in_sampler_terms([model.logp(), joined([model[n] for n in variables])])
     logp = rewrite_graph(
         pt.add(logp, *jacobians),
         include=["canonicalize", "stabilize", "local_remove_check_parameter"],
     )
     return x, [logp, pt.grad(logp, x), stated]
-
-
-def _split(x: Any, sizes: Any, n: int) -> list[Any]:
-    return [x] if n == 1 else list(pt.split(x, sizes, n_splits=n))

@@ -1,6 +1,7 @@
 """The compiled kernels as PyTensor operations."""
 
 from collections.abc import Sequence
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
+from bayes_ms.backend.addresses import call_at
 from bayes_ms.backend.compiled import environment
 from bayes_ms.numerics.joint import Joint
-from bayes_ms.numerics.kernels import sparse_dot, unit_lower_solve
+from bayes_ms.numerics.kernels import cut_in_two, join_two, sparse_dot, unit_lower_solve
 from bayes_ms.numerics.likelihood import Exposure, RiskSets, SummedRates
 
 PARTS = {part.name: part for part in (Exposure, SummedRates, RiskSets, Joint)}
@@ -77,19 +79,75 @@ class UnitLowerSolve(Op):
         return [by_x, -by_x[rows] * outputs[0][columns], DisconnectedType()()]
 
 
+class Join(Op):
+    """Two vectors end to end. PyTensor's own `Join` and `Split` take seconds to compile."""
+
+    __props__ = ()
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector()])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
+        outputs[0][0] = np.concatenate(inputs)
+
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
+        return [(shapes[0][0] + shapes[1][0],)]
+
+    def pullback(self, inputs: Sequence[Any], outputs: Any, cotangents: Sequence[Any]) -> list[Any]:
+        return list(Cut()(cotangents[0], inputs[0]))
+
+
+class Cut(_KernelOp):
+    """A vector's first part, which is as long as a second vector, and the rest."""
+
+    __props__ = ()
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector(), pt.dvector()])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
+        outputs[0][0], outputs[1][0] = np.split(inputs[0].copy(), [len(inputs[1])])
+
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
+        return [shapes[1], (shapes[0][0] - shapes[1][0],)]
+
+    def pullback(self, inputs: Sequence[Any], outputs: Any, cotangents: Sequence[Any]) -> list[Any]:
+        parts = [
+            pt.zeros_like(output) if isinstance(own.type, DisconnectedType) else own
+            for own, output in zip(cotangents, outputs, strict=True)
+        ]
+        return self._first_only(Join()(*parts), inputs)
+
+
+def joined(vectors: Sequence[Any]) -> Any:
+    return reduce(Join(), vectors)
+
+
+def cut(x: Any, like: Sequence[Any]) -> list[Any]:
+    """Parts of x that are as long as these vectors."""
+    parts = []
+    for own in like[:-1]:
+        part, x = Cut()(x, own)
+        parts.append(part)
+    return [*parts, x]
+
+
 class LikelihoodPart(_KernelOp):
-    """One of the likelihood's `PARTS` and its gradient, from one pass over the data."""
+    """One of the likelihood's `PARTS` and its gradient, from one pass over the data.
 
-    __props__ = ("part",)
+    With `by_address`, the kernel's address comes before its arrays.
+    """
 
-    def __init__(self, part: str) -> None:
-        self.part = part
+    __props__ = ("part", "by_address")
+
+    def __init__(self, part: str, by_address: bool) -> None:
+        self.part, self.by_address = part, by_address
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dscalar(), pt.dvector()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
-        total, outputs[1][0] = PARTS[self.part].kernel(*inputs)
+        total, outputs[1][0] = PARTS[self.part].kernel(inputs[0], *inputs[1 + self.by_address :])
         outputs[0][0] = np.asarray(total)
 
     def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
@@ -113,12 +171,25 @@ class SparseMatrix(NamedTuple):
 
 @register_funcify_and_cache_key(SparseDot)
 def _numba_sparse_dot(op: SparseDot, node: Apply, **kwargs: Any) -> tuple[Any, str]:
-    transposed = int(op.transposed)
+    return _sparse_product(int(op.transposed)), f"{_SOURCE_KEY}_{op.transposed}"
 
+
+@cache  # so that a graph's nodes share one compiled function
+def _sparse_product(transposed: int) -> Any:
     def sparse_product(x: Any, index: Any, data: Any) -> Any:
         return sparse_dot(np.ascontiguousarray(x), index, data, np.int64(transposed))
 
-    return numba_njit(sparse_product), f"{_SOURCE_KEY}_{transposed}"
+    return numba_njit(sparse_product)
+
+
+@register_funcify_and_cache_key(Join)
+def _numba_join(op: Join, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+    return join_two, f"{_SOURCE_KEY}_join"
+
+
+@register_funcify_and_cache_key(Cut)
+def _numba_cut(op: Cut, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+    return cut_in_two, f"{_SOURCE_KEY}_cut"
 
 
 @register_funcify_and_cache_key(UnitLowerSolve)
@@ -139,4 +210,8 @@ def _numba_likelihood_part(op: LikelihoodPart, node: Apply, **kwargs: Any) -> tu
         total, gradient = kernel(np.ascontiguousarray(theta), *arrays)
         return np.array(total), gradient
 
-    return numba_njit(part), f"{_SOURCE_KEY}_{op.part}"
+    def at_address(theta: Any, address: Any, *arrays: Any) -> Any:
+        total, gradient = call_at(address[0], np.ascontiguousarray(theta), arrays)
+        return np.array(total), gradient
+
+    return numba_njit(at_address if op.by_address else part), f"{_SOURCE_KEY}_{op}"

@@ -40,6 +40,13 @@ class Problem:
         variables = sampler_order(parameters.structure.variables)
         return {variable.name: len(parameters.labels[variable.name]) for variable in variables}
 
+    @property
+    def work(self) -> float:
+        """A draw's cost: the numbers that a gradient reads, times how its steps grow in number."""
+        parts = self.linear.likelihood.parts.values()
+        read = sum(array.size for part in parts for array in part.arrays.values())
+        return float(read * sum(self.sizes.values()) ** 0.25)
+
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
         design, likelihood = self.design, self.linear.likelihood
@@ -57,9 +64,5 @@ class Problem:
         )
         arrays["events"] = events.astype(np.int64)
         arrays["cox_events"] = events * np.array([float(bool(t.cox)) for t in layout.transitions])
-        arrays |= {f"{name}.size": np.array([size]) for name, size in self.sizes.items()}
-        sizes = np.array(list(self.sizes.values()), dtype=np.int64)
-        n_plain = sum(variable.kind == "plain" for variable in parameters.structure.variables)
-        arrays["plain.sizes"] = sizes[:n_plain]
-        arrays["sampler.sizes"] = np.r_[sizes[:n_plain].sum(), sizes[n_plain:]]
+        arrays |= {f"{name}.like": np.zeros(size) for name, size in self.sizes.items()}
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}

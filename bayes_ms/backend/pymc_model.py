@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from bayes_ms.backend.ops import PARTS, LikelihoodPart, SparseMatrix
+from bayes_ms.backend.ops import PARTS, LikelihoodPart, SparseMatrix, joined
 from bayes_ms.backend.problem import LIKELIHOOD, Problem
 from bayes_ms.backend.transforms import Standardised, StandardisedFrailties
 from bayes_ms.design import markers
@@ -51,14 +51,15 @@ class ModelBuilder:
         if markers.STANDARD in self._variables:
             scales = self._quantity(markers.SIGMA), self._root("marker")
             theta_parts += [*scales, self.model[markers.STANDARD]]
-        theta = pt.concatenate(theta_parts)
+        theta = self._joined(theta_parts)
         log_likelihood, expected = (
             (self.arrays["event_sums"] * theta).sum(),
             self.arrays["cox_events"],
         )
         for part in PARTS:
             if names := sorted(n for n in self.arrays if n.startswith(f"{LIKELIHOOD}.{part}.")):
-                value, slopes = LikelihoodPart(part)(theta, *(self.arrays[name] for name in names))
+                inputs = [self.arrays[n] for n in [f"{part}.address"] * self.for_sampler + names]
+                value, slopes = LikelihoodPart(part, self.for_sampler)(theta, *inputs)
                 log_likelihood -= value
                 if part in ("exposure", "joint"):
                     # Its slope in a whole log baseline is that transition's expected count.
@@ -81,6 +82,9 @@ class ModelBuilder:
     def dot(self, name: str, x: Any) -> Any:
         return self.matrix(name).dot(x)
 
+    def _joined(self, vectors: list[Any]) -> Any:
+        return joined(vectors) if self.for_sampler else pt.concatenate(vectors)
+
     def _root(self, prefix: str) -> Any:
         sd, partial = f"{prefix}_sd", f"{prefix}_partial"
         correlations = self._quantity(partial) if partial in self._variables else None
@@ -93,7 +97,7 @@ class ModelBuilder:
                 pt.log(self.model[p]) if self._variables[p].logged else self.model[p] for p in parts
             ]
             pm.Deterministic(
-                name, self.matrix(name).dot(pt.concatenate(values)), dims=self.dims.get(name)
+                name, self.matrix(name).dot(self._joined(values)), dims=self.dims.get(name)
             )
         return self.model[name]
 
@@ -106,7 +110,7 @@ class ModelBuilder:
         arguments = {a: self.arrays[f"{variable.name}.{a}"] for a in variable.arguments}
         arguments |= {a: self._input(variable, a) for a, _ in variable.inputs}
         if variable.kind in ("frailty", "random"):
-            options["shape"] = self.arrays[f"{variable.name}.size"][0]
+            options["shape"] = self.arrays[f"{variable.name}.like"].shape
         elif not (variable.is_bounded or self.for_sampler):
             options["default_transform"] = self.transform(variable)
         if variable.kind == "horseshoe":

@@ -9,6 +9,7 @@ import nutpie
 import xarray as xr
 from nutpie.compile_pymc import CompiledPyMCModel
 
+from bayes_ms.backend.addresses import address_of
 from bayes_ms.backend.compiled import CompiledDensity, copy_position
 from bayes_ms.backend.problem import Problem
 from bayes_ms.errors import INTERRUPTED
@@ -29,7 +30,10 @@ class Settings:
 class Sampler:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.density = CompiledDensity(problem.design.parameters.structure, problem.arrays)
+        parts = problem.linear.likelihood.parts
+        addresses = {f"{name}.address": address_of(part) for name, part in parts.items()}
+        structure = problem.design.parameters.structure
+        self.density = CompiledDensity(structure, problem.arrays | addresses)
 
     def sample(
         self, settings: Settings, report: Callable[[int, int], None]

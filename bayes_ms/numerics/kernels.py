@@ -13,7 +13,9 @@ _TAYLOR = tuple(1.0 / np.prod(np.arange(1.0, n + 1)) for n in range(13))
 # The columns of a table of panels; see `likelihood.PanelPart`.
 OFFSET, N_ROWS, FIRST_X, N_X, FIRST_OWN, N_OWN, FIRST_TAG = range(7)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST)
+# A call would reach whichever compiled copy was loaded first, and copies round differently.
+# Inlined, the kernels give a seed the same draws in every process.
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST, forceinline=True)
 
 
 @kernel
@@ -34,6 +36,24 @@ def sparse_dot(x: np.ndarray, index: np.ndarray, data: np.ndarray, transposed: i
     for i in range(len(data)):
         out[uint64(row[i])] += data[i] * x[uint64(column[i])]
     return out
+
+
+@kernel
+def join_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    out, n = zeros(len(first) + len(second)), uint64(len(first))
+    for i in range(n):
+        out[i] = first[i]
+    for i in range(uint64(len(second))):
+        out[n + i] = second[i]
+    return out
+
+
+@kernel
+def cut_in_two(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    out = zeros(len(x))
+    for i in range(uint64(len(x))):
+        out[i] = x[i]
+    return out[: len(like)], out[len(like) :]
 
 
 @kernel

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from bayes_ms.model import Model
 
 DEFAULTS: dict[str, Any] = dict(draws=1000, tune=400, target_accept=0.8)
+# Where draws cost seconds. With fewer still, R-hat's own noise would often fail the check.
+LEAN: dict[str, Any] = dict(draws=600, tune=200)
+MUCH_WORK = 2e6
 CAREFUL_ACCEPT = (0.9, 0.97, 0.995)
 ROUNDS = 4
 MOST_DRAWS = 16_000
@@ -41,6 +44,8 @@ def settings_from(given: dict[str, Any], chains: int, cores: int | None, seed: i
 def sample(
     model: "Model", settings: Settings, given: dict[str, Any], notes: list[str], progressbar: bool
 ) -> Fit:
+    if model._problem.work > MUCH_WORK:
+        settings = replace(settings, **LEAN | given)
     width = 3 * (sum(model._problem.sizes.values()) + model.design.n_theta) * settings.chains
     limits.check_memory("The draws", width * settings.draws, "Ask for fewer draws or chains.")
     most_draws = min(MOST_DRAWS, limits.ARRAY_BYTES // (8 * width))
