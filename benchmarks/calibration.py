@@ -51,6 +51,26 @@ def study(n: int) -> bms.Histories:
     return data.with_covariates(pd.concat(doses), time="t")
 
 
+def marker(data: bms.Histories) -> bms.Marker:
+    """Each replication simulates visits of its own. These only give the marker its reference."""
+    rng, rows = np.random.default_rng(1), data.to_intervals()
+    visits = rows[["id", "start"]].assign(y=rng.normal(size=len(rows)))
+    return bms.Marker(
+        "y ~ start + (1 + start | id)",
+        visits,
+        time="start",
+        prior={
+            "Intercept": bms.Prior("Normal", sigma=0.5),
+            "start": bms.Prior("Normal", sigma=0.2),
+        },
+        sigma=bms.Prior("Gamma", alpha=8, beta=20),
+        spread={
+            "Intercept": bms.Prior("Gamma", alpha=8, beta=10),
+            "start": bms.Prior("Gamma", alpha=4, beta=20),
+        },
+    )
+
+
 def models(data: bms.Histories) -> dict[str, bms.Model]:
     slope, scale = bms.Prior("Normal", sigma=0.5), bms.Prior("HalfNormal", sigma=0.4)
     level = dict(prior=bms.Prior.rate(0.05, 1), smoothing=scale)
@@ -66,6 +86,10 @@ def models(data: bms.Histories) -> dict[str, bms.Model]:
         "time-varying effect": (bms.Effect("x", by="source", prior=slope, varying=curve), pieces),
         "frailty": ([by_source, bms.Frailty(prior=bms.Prior("HalfNormal", sigma=0.7))], pieces),
         WRONG: (by_source, pieces),
+        "joint spline": (
+            bms.Effect(marker(data).value, by="source", prior=slope, varying=curve),
+            pieces,
+        ),
     }
     return {name: bms.Model(data, *arguments) for name, arguments in stated.items()}
 

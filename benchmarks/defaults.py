@@ -129,8 +129,8 @@ def main(cohorts=100, first=1000):
     silent = (~converged & ~table["said_so"]) | (table["stray_warnings"] > 0)
     print(
         f"{converged.sum()} of {cohorts} converged; {silent.sum()} did not say what went wrong.\n"
-        f"95% intervals covered {table['covered'].sum() / n:.1%} of {n:,} coefficients. The largest "
-        f"error was {table['largest_z'].max():.1f} SDs; {wrong.sum()} fits passed {limit:.1f}."
+        f"95% intervals covered {table['covered'].sum() / n:.1%} of {n:,} coefficients.\n"
+        f"The largest error was {table['largest_z'].max():.1f} SDs; {wrong.sum()} fits passed {limit:.1f}."
     )
     return converged.mean() < 0.98 or wrong.any() or silent.any()
 

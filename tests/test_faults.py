@@ -20,7 +20,8 @@ import bayes_ms as bms
 data = bms.Histories.from_wide(
     bms.datasets.mgus2(), bms.StateGraph(["a->b"]), initial="a", events={"b": ("futime", "death")}
 )
-print(bms.__file__, bms.Model(data, baseline=bms.Constant()).fit(random_seed=1).intensities().iloc[0, 0])
+fit = bms.Model(data, baseline=bms.Constant()).fit(random_seed=1)
+print(bms.__file__, fit.intensities().iloc[0, 0])
 """
 posix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 

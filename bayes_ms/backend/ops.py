@@ -214,4 +214,6 @@ def _numba_likelihood_part(op: LikelihoodPart, node: Apply, **kwargs: Any) -> tu
         total, gradient = call_at(address[0], np.ascontiguousarray(theta), arrays)
         return np.array(total), gradient
 
-    return numba_njit(at_address if op.by_address else part), f"{_SOURCE_KEY}_{op}"
+    return numba_njit(
+        at_address if op.by_address else part
+    ), f"{_SOURCE_KEY}_{op.part}_{op.by_address}"

@@ -1,5 +1,6 @@
 """Runs nutpie's NUTS on the compiled density."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -62,7 +63,8 @@ class Sampler:
         try:
             positions, statistics = _unpacked(running.wait())
         except KeyboardInterrupt:
-            positions, statistics = _as_one_chain(*_unpacked(running.abort()))
+            with warnings.catch_warnings(action="ignore"):  # ArviZ doubts so short a trace
+                positions, statistics = _as_one_chain(*_unpacked(running.abort()))
             if positions.shape[1] < LEAST_DRAWS:
                 raise
         except BaseException:
