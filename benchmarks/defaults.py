@@ -127,11 +127,11 @@ def main(cohorts=100, first=1000):
     limit = stats.norm.isf(ALPHA / (2 * n))
     wrong = converged & (table["largest_z"] > limit)
     silent = (~converged & ~table["said_so"]) | (table["stray_warnings"] > 0)
-    print(
-        f"{converged.sum()} of {cohorts} converged; {silent.sum()} did not say what went wrong.\n"
-        f"95% intervals covered {table['covered'].sum() / n:.1%} of {n:,} coefficients.\n"
-        f"The largest error was {table['largest_z'].max():.1f} SDs; {wrong.sum()} fits passed {limit:.1f}."
-    )
+    print(f"{converged.sum()} of {cohorts} converged; {silent.sum()} did not say what went wrong.")
+    print(f"95% intervals covered {table['covered'].sum() / n:.1%} of {n:,} coefficients.")
+    print(f"The largest error was {table['largest_z'].max():.1f} SDs.")
+    print(f"{wrong.sum()} converged fits had one above {limit:.1f}.")
+    print(f"{(table['draws'] > 1000).sum()} fits raised their draws.")
     return converged.mean() < 0.98 or wrong.any() or silent.any()
 
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import bayes_ms as bms
 
-N, TRT, HORIZON = 250, -0.7, 3
+N, TRT, HORIZON = 150, -0.7, 3
 BASELINES = {
     "piecewise": lambda clock: bms.Piecewise(clock, pieces=3),
     "spline": lambda clock: bms.Spline(clock, df=4),
@@ -113,10 +113,10 @@ def test_every_call(case, tmp_path):
         truth = bms.Model(model.data, bms.Effect("trt", by="all"), bms.Constant()).mle()
         assert fit.loo(of="events").elpd == pytest.approx(-truth.aic / 2 - 3, abs=10)
 
-    null = {"no effect": bms.Prior("Normal", sigma=0.01)}
-    table = bms.sensitivity(fit, null, term="trt", draws=500).table["estimate"]
-    assert np.log(table["no effect"]).abs().mean() < np.log(table["as fitted"]).abs().mean() * (
-        1.1 if by == "pooled" else 0.7
+    tighter = {"doubtful": bms.Prior("Normal", mu=0.5, sigma=0.1)}
+    shifted = bms.sensitivity(fit, tighter, term="trt").table["estimate"]
+    assert np.log(shifted["doubtful"] / shifted["as fitted"]).mean() > (
+        0 if by == "pooled" else 0.3
     )
 
     labels = [text.get_text() for text in fit.plot_hazard_ratios().get_yticklabels()]

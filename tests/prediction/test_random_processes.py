@@ -1,35 +1,49 @@
 """What must hold on any graph, with any rates."""
 
 import numpy as np
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
+import pytest
 from numpy.testing import assert_allclose
 
 from bayes_ms.assess.nonparametric import aalen_johansen
 from bayes_ms.predict.process import Process
 from bayes_ms.predict.stated import Steps
 
-SLOW = st.one_of(st.just(0.0), st.floats(0.05, 3))
-ANY = st.one_of(SLOW, SLOW, st.sampled_from([40.0, 1e3, 1e6, 1e11]))
 HORIZON = 3.0
-QUICK = settings(derandomize=True, deadline=None, phases=[Phase.generate])
 
 
-def steps(clock, rates):
-    cuts = st.lists(st.integers(1, 59), min_size=2, max_size=2, unique=True).map(sorted)
-    levels = st.lists(rates, min_size=3, max_size=3)
-    return st.builds(lambda c, r: Steps(clock, cuts=np.divide(c, 20), rates=r), cuts, levels)
+def slow(rng):
+    return rng.uniform(0.05, 3) * (rng.random() < 0.8)
 
 
-def processes(intensity):
-    pairs = st.tuples(st.sampled_from("abcd"), st.sampled_from("abcde"))
-    return st.dictionaries(pairs, intensity, min_size=2, max_size=7).map(Process)
+def any_rate(rng):
+    return slow(rng) if rng.random() < 2 / 3 else rng.choice([40.0, 1e3, 1e6, 1e11])
 
 
-def on_any_clock(rates):
-    both = st.builds(lambda a, b: a * b, steps("duration", rates), steps("time", SLOW))
-    smooth = st.builds(lambda a, s: lambda duration: a * duration**s, SLOW, st.floats(-0.5, 1))
-    return st.one_of(rates, steps("time", rates), steps("duration", rates), both, smooth)
+def steps(rng, clock, rate):
+    cuts = np.sort(rng.choice(np.arange(1, 60), 2, replace=False)) / 20
+    return Steps(clock, cuts=cuts, rates=[rate(rng) for _ in range(3)])
+
+
+def on_time(rng, rate):
+    return rate(rng) if rng.random() < 0.5 else steps(rng, "time", rate)
+
+
+def on_any_clock(rng, rate, by_duration):
+    size, power = slow(rng), rng.uniform(-0.5, 1)
+    kinds = [
+        on_time(rng, rate),
+        steps(rng, "duration", by_duration),
+        steps(rng, "duration", slow) * steps(rng, "time", slow),
+        lambda duration: size * duration**power,
+    ]
+    return kinds[rng.integers(len(kinds))]
+
+
+def process_of(seed, intensity, *rates, cycles=True):
+    rng = np.random.default_rng(seed)
+    pairs = [(a, b) for a in "abcd" for b in "abcde" if cycles or a < b]
+    chosen = rng.choice(len(pairs), rng.integers(2, 8), replace=False)
+    return Process({pairs[i]: intensity(rng, *rates) for i in sorted(chosen)})
 
 
 def check_laws(process, atol):
@@ -47,21 +61,22 @@ def check_laws(process, atol):
         assert_allclose(alone.dataset[name][0, 0], p.dataset[name][0, 3], atol=atol)
 
 
-@settings(QUICK, max_examples=60)
-@given(processes(st.one_of(ANY, steps("time", ANY))))
-def test_markov_laws(process):
-    check_laws(process, 1e-10)
+@pytest.mark.parametrize("seed", range(60))
+def test_markov_laws(seed):
+    check_laws(process_of(seed, on_time, any_rate), 1e-10)
 
 
-@settings(QUICK, max_examples=25)
-@given(processes(on_any_clock(ANY)))
-def test_semi_markov_laws(process):
-    check_laws(process, 1e-4)
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("cycles", [False, True])
+def test_semi_markov_laws(seed, cycles):
+    # On a cycle, a very fast rate that waits for a duration is refused; see docs/prediction.md.
+    by_duration = slow if cycles else any_rate
+    check_laws(process_of(seed, on_any_clock, any_rate, by_duration, cycles=cycles), 1e-4)
 
 
-@settings(QUICK, max_examples=15)
-@given(processes(on_any_clock(SLOW)))
-def test_the_solver_agrees_with_simulation(process):
+@pytest.mark.parametrize("seed", range(15))
+def test_the_solver_agrees_with_simulation(seed):
+    process = process_of(seed, on_any_clock, slow, slow)
     n, p = 10_000, process.predict(times=[1.3, HORIZON])
     data = process.simulate(n=n, censor=HORIZON, random_seed=1)
     estimate = aalen_johansen(data, [1.3]) if data.rows["stop"].max() > 1.3 else None
