@@ -14,6 +14,7 @@ from bayes_ms.design.marker_data import with_visits
 from bayes_ms.design.model_design import Design
 from bayes_ms.display import Printable, Section
 from bayes_ms.errors import ConvergenceWarning, ModelError, SparseDataWarning, listing, warn
+from bayes_ms.progress import Progress
 from bayes_ms.results.description import describe
 from bayes_ms.results.fit import Fit, PriorDraws
 from bayes_ms.results.mle import MLE
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from bayes_ms.backend.problem import Problem
+
+PREPARING = "Preparing; each new kind of model compiles once"
 
 type AnyEffect = str | Feature | Effect | Frailty
 type Seed = int | np.random.Generator | None
@@ -111,24 +114,25 @@ class Model(Printable):
         `ConvergenceWarning` says why.
         Ctrl-C keeps the draws made so far, as one chain that `convergence` marks as interrupted.
         """
-        from bayes_ms.backend.support import resting_on_prior
-        from bayes_ms.results import fitting
-
         options = dict(draws=draws, tune=tune, target_accept=target_accept)
         given = {name: value for name, value in options.items() if value is not None}
-        settings = fitting.settings_from(given, chains, cores, _seed(random_seed))
-        problem = self._without_markers()._problem
-        loose = resting_on_prior(problem.linear, problem.peak.mode)
-        notes = self._warn(
-            f"The data do not determine {loose}. That rests on the prior." * bool(loose)
-        )
-        if self._is_extended:
-            from bayes_ms.backend.pymc_runs import sample_extended
+        with Progress(PREPARING, None, progressbar, quiet=0) as bar:
+            from bayes_ms.backend.support import resting_on_prior
+            from bayes_ms.results import fitting
 
-            return self._fit_from(
-                sample_extended(self.pymc_model, settings, progressbar), settings.seed, notes
+            settings = fitting.settings_from(given, chains, cores, _seed(random_seed))
+            problem = self._without_markers()._problem
+            loose = resting_on_prior(problem.linear, problem.peak.mode)
+            notes = self._warn(
+                f"The data do not determine {loose}. That rests on the prior." * bool(loose)
             )
-        return _checked(fitting.sample(self, settings, given, notes, progressbar))
+            fit = None if self._is_extended else fitting.sample(self, settings, given, notes, bar)
+        if fit is not None:
+            return _checked(fit)
+        from bayes_ms.backend.pymc_runs import sample_extended
+
+        idata = sample_extended(self.pymc_model, settings, progressbar)
+        return self._fit_from(idata, settings.seed, notes)
 
     def mle(self) -> MLE:
         """Maximise the same likelihood, with no priors and no smoothing."""

@@ -1,7 +1,4 @@
-"""Which clock, and how much sharing, predict progression and death after MGUS?
-
-Run from the project's root: python models/comparison.py
-"""
+"""Which clock, and how much sharing, predict progression and death after MGUS?"""
 
 from pathlib import Path
 

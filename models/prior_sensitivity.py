@@ -1,7 +1,4 @@
-"""How sceptical must one be to doubt that arm B lowers mortality in the myeloid trial?
-
-Run from the project's root: python models/prior_sensitivity.py
-"""
+"""How sceptical must one be to doubt that arm B lowers mortality in the myeloid trial?"""
 
 from pathlib import Path
 

@@ -15,9 +15,10 @@ from bayes_ms.data.histories import Histories
 from bayes_ms.design.intensities import Intensities
 from bayes_ms.display import Printable, Section
 from bayes_ms.predict.arguments import interval_ends, whole_number
-from bayes_ms.predict.engine import count_draws, progress, some_draws
+from bayes_ms.predict.engine import count_draws, some_draws
 from bayes_ms.predict.simulation import Replicator
 from bayes_ms.predict.tables import in_own_order
+from bayes_ms.progress import Progress
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,13 +109,13 @@ class Repeats:
         )
         replicated, rng = np.empty(shape), np.random.default_rng(self.random_seed)
         draws = np.resize(rng.permutation(count_draws(self.intensities)), count)
-        with progress("Repeating the study", count, self.progressbar) as advance:
+        with Progress("Repeating the study", count, self.progressbar) as bar:
             for i in range(count):
                 repeat = replicator.histories(some_draws(self.intensities, draws[i : i + 1]), rng)
                 replicated[i] = [
                     estimate(Counts(repeat, own, clock), times) for own in groups.values()
                 ]
-                advance(1)
+                bar.advance()
         replicated[:, np.isnan(observed)] = np.nan
         coords = {"replicate": range(count), "group": list(groups), "time": times, dim: list(names)}
         both = nonparametric.labelled(dict(observed=observed, replicated=replicated), by, coords)

@@ -17,10 +17,11 @@ from bayes_ms.display import Printable, Section
 from bayes_ms.errors import ModelError
 from bayes_ms.numerics.cells import split
 from bayes_ms.predict.arguments import finite, interval_ends, whole_number
-from bayes_ms.predict.engine import count_draws, progress, some_draws, thinned
+from bayes_ms.predict.engine import count_draws, some_draws, thinned
 from bayes_ms.predict.rates import BATCH_FLOATS
 from bayes_ms.predict.simulation import observed_records
 from bayes_ms.predict.tables import in_own_order
+from bayes_ms.progress import Progress
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,7 +108,7 @@ def check_events(
     n_cells, n_draws = shape[1] * shape[2], count_draws(intensities)
     observed, exposure = np.zeros((shape[0], n_cells), dtype=int), np.zeros((shape[0], n_cells))
     expected = np.zeros((n_draws, shape[0], n_cells))
-    with progress("Integrating", shape[0] * n_draws, progressbar) as advance:
+    with Progress("Integrating", shape[0] * n_draws, progressbar) as bar:
         for k, (g, h) in enumerate(zip(graph.source, graph.destination, strict=True)):
             events = (rows["source"] == g) & (rows["destination"] == h) & parts.is_last
             there = np.flatnonzero((rows["source"] == g) & (length > 0))
@@ -123,7 +124,7 @@ def check_events(
                     places = (np.arange(len(at)), cell[there[at]])
                     sums = sparse.csr_array((np.ones(len(at)), places), shape=(len(at), n_cells))
                     expected[chosen, k] += stays.integrated(len(chosen)) @ sums
-                advance(len(chosen))
+                bar.advance(len(chosen))
     arrays = dict(
         observed=observed.reshape(shape),
         exposure=exposure.reshape(shape),

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
+from contextlib import closing
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +18,7 @@ import pandas as pd
 from bayes_ms.assess.atomic import read_tree, write_tree
 from bayes_ms.data.histories import Histories
 from bayes_ms.errors import ConvergenceWarning, ModelError, SparseDataWarning, listing, unknown
+from bayes_ms.progress import Progress
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -94,9 +96,6 @@ class Runner:
 
     def run[K: Hashable](self, tasks: Mapping[K, Task]) -> dict[K, "xr.DataTree"]:
         """The results, in the tasks' order. Those that raised are in `failures` instead."""
-        from rich.console import Console
-        from rich.progress import track
-
         paths, done = dict[K, Path](), dict[K, "xr.DataTree"]()
         if self.folder is not None:
             (folder := Path(self.folder).expanduser()).mkdir(parents=True, exist_ok=True)
@@ -104,20 +103,16 @@ class Runner:
             kept = ((name, _read_back(path)) for name, path in paths.items())
             done = {name: tree for name, tree in kept if tree is not None}
         waiting = {name: task for name, task in tasks.items() if name not in done}
-        console, outcomes = Console(stderr=True), self._outcomes(waiting)
-        hidden = not (self.progressbar and console.is_terminal)
-        try:
-            for name, outcome in track(
-                outcomes, "Fitting", len(waiting), console=console, transient=True, disable=hidden
-            ):
+        outcomes = self._outcomes(waiting)
+        with Progress("Fitting", len(waiting), self.progressbar, quiet=0) as bar, closing(outcomes):
+            for name, outcome in outcomes:
+                bar.advance()
                 if isinstance(outcome, str):
                     self.failures[name] = outcome
                     continue
                 done[name] = outcome
                 if paths:
                     write_tree(outcome, paths[name])
-        finally:
-            outcomes.close()
         return {name: done[name] for name in tasks if name in done}
 
     def failure_notes(self) -> list[str]:

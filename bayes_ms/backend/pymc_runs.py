@@ -19,6 +19,10 @@ def sample_extended(model: pm.Model, settings: Settings, progressbar: bool) -> x
     options: dict[str, Any] = vars(settings).copy()
     options["random_seed"] = options.pop("seed")
     idata: xr.DataTree = pm.sample(
-        model=model, progressbar=progressbar, compute_convergence_checks=False, **options
+        model=model,
+        progressbar=progressbar,
+        quiet=not progressbar,
+        compute_convergence_checks=False,
+        **options,
     )
     return idata

@@ -67,6 +67,7 @@ def ratio_curves(curves: Sequence[RatioCurve], level: float, ax: Any) -> np.ndar
             )
         own.plot(time, table["estimate"], color=colour(0))
         own.axhline(1, color=GREY, linewidth=0.8, zorder=0)
+        own.margins(y=0.12)  # room for the legend and the events
         log_scale(own, "y")
         height = own.get_xaxis_transform()
         own.fill_between(
@@ -84,5 +85,5 @@ def ratio_curves(curves: Sequence[RatioCurve], level: float, ax: Any) -> np.ndar
         own.add_collection(rug, autolim=False)
         own.set(xlabel=with_unit(curve.clock, curve.unit), ylabel="Hazard ratio")
         own.set_title(literal(curve.title), fontsize=10)
-    axes[0].legend(fontsize=8)
+    axes[0].legend(fontsize=7, loc="upper center", ncols=3, columnspacing=0.8, handlelength=1)
     return axes

@@ -30,6 +30,7 @@ from bayes_ms.predict.profiles import (
     declared_clocks,
     state_numbers,
 )
+from bayes_ms.progress import Progress
 
 DRAWS_AT_ONCE = 100
 FORECAST_POINTS = 20_000  # over all draws
@@ -109,11 +110,11 @@ class Landmark:
         self, times: Any, path: Any, extrapolate: bool, options: engine.Options
     ) -> DynamicPrediction:
         n, quiet = self.data.n_subjects, replace(options, progressbar=False)
-        with engine.progress("Predicting", n, options.progressbar) as advance:
+        with Progress("Predicting", n, options.progressbar) as bar:
             datasets = []
             for i in range(n):
                 datasets.append(self._one(i, times, path, extrapolate, quiet))
-                advance(1)
+                bar.advance()
         whole = xr.concat(
             datasets,
             pd.Index(self.data.ids, name="profile"),

@@ -1,8 +1,7 @@
 """Runs the solvers over profiles, frailties and draws, in batches of bounded size."""
 
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,12 +17,12 @@ from bayes_ms.predict.profiles import Profiles
 from bayes_ms.predict.rates import BATCH_FLOATS, Rates, Setting
 from bayes_ms.predict.semi_markov import solver_for
 from bayes_ms.predict.solvers import Chain, MarkovSolver, OutgrownError, Solver
+from bayes_ms.progress import Progress
 
 BY_STATE = ("occupancy", "time_in_state", "ever_entered", "visits")
 BY_TRANSITION = ("exit_risk", "transitions")
 _MOST_CASES = 16_384
 _PILOT_DRAWS = 16
-_QUIET_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -62,30 +61,6 @@ def thinned(intensities: Intensities, draws: int | None) -> tuple[Intensities, d
     return intensities, {"chain": np.arange(chains), "draw": kept}
 
 
-@contextmanager
-def progress(description: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Gives a function that counts work done. A bar appears only once the job has proved long."""
-    began, done = time.monotonic(), 0
-    bars: list[Any] = []
-    with ExitStack() as stack:
-
-        def advance(amount: int) -> None:
-            nonlocal done
-            done += amount
-            if shown and not bars and time.monotonic() - began > _QUIET_SECONDS:
-                from rich.console import Console
-                from rich.progress import Progress
-
-                console = Console(stderr=True)
-                hidden = not (console.is_terminal or console.is_jupyter)
-                bars.append(Progress(console=console, transient=True, disable=hidden))
-                stack.enter_context(bars[0]).add_task(description, total=total)
-            for bar in bars:
-                bar.update(bar.task_ids[0], completed=done)
-
-        yield advance
-
-
 def solve(
     intensities: Intensities,
     profiles: Profiles,
@@ -117,7 +92,7 @@ def solve(
         _check_history_is_known(intensities, profiles)
         nodes, weights = normal_rule(intensities.frailty_root.shape[2])
     designs, strata = profiles.designs(intensities)
-    with progress("Predicting", len(profiles) * n_draws, options.progressbar) as advance:
+    with Progress("Predicting", len(profiles) * n_draws, options.progressbar) as bar:
         for setting, members in profiles.batches(intensities, strata):
             rates = Rates(intensities, setting, profiles.frames, designs, members, nodes, weights)
             job = _Job(rates, elapsed, options.tolerance)
@@ -129,7 +104,7 @@ def solve(
                 mixed = shares[rows] @ values.reshape(len(chosen), -1)
                 into = slice(None) if mean_of_draws else draws
                 out[into, rows] += mixed.reshape(len(rows), *values.shape[1:]).swapaxes(0, 1)
-                advance(len(chosen) * (draws.stop - draws.start))
+                bar.advance(len(chosen) * (draws.stop - draws.start))
             error = max(error, *(solver.error for solver in job.solvers))
     ends = np.cumsum([n_states] * len(BY_STATE) + [n_moves] * len(BY_TRANSITION))
     quantities = dict(zip(BY_STATE + BY_TRANSITION, np.split(out, ends[:-1], axis=-1), strict=True))

@@ -1,19 +1,15 @@
 """Samples until the draws pass their check, raising only settings that the user left alone."""
 
 import math
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from bayes_ms import limits
 from bayes_ms.backend.sampling import Sampler, Settings
 from bayes_ms.errors import INTERRUPTED, ModelError, counted
+from bayes_ms.progress import Progress
 from bayes_ms.results.convergence import LEAST_ESS, Convergence
 from bayes_ms.results.fit import Fit
 from bayes_ms.results.trees import draws_tree
@@ -42,7 +38,7 @@ def settings_from(given: dict[str, Any], chains: int, cores: int | None, seed: i
 
 
 def sample(
-    model: "Model", settings: Settings, given: dict[str, Any], notes: list[str], progressbar: bool
+    model: "Model", settings: Settings, given: dict[str, Any], notes: list[str], bar: Progress
 ) -> Fit:
     if model._problem.work > MUCH_WORK:
         settings = replace(settings, **LEAN | given)
@@ -50,36 +46,34 @@ def sample(
     limits.check_memory("The draws", width * settings.draws, "Ask for fewer draws or chains.")
     most_draws = min(MOST_DRAWS, limits.ARRAY_BYTES // (8 * width))
     first = settings
-    with _progress(progressbar) as progress:
-        task = progress.add_task("Compiling, once for each kind of model", total=None)
-        sampler = Sampler(model._problem)
+    sampler = Sampler(model._problem)
 
-        def report(finished: int, divergences: int) -> None:
-            text = f"Sampling, {counted(divergences, 'divergence')}"
-            total = settings.chains * (settings.tune + settings.draws)
-            progress.update(task, description=text, completed=finished, total=total)
+    def report(finished: int, divergences: int) -> None:
+        text = f"Sampling, {counted(divergences, 'divergence')}"
+        total = settings.chains * (settings.tune + settings.draws)
+        bar.update(text, finished, total)
 
-        def run(settings: Settings) -> Fit:
-            variables, statistics = sampler.sample(settings, report)
-            idata = draws_tree(
-                model.design, "posterior", variables, settings.seed, sample_stats=statistics
-            )
-            return Fit(model, idata, list(notes))
+    def run(settings: Settings) -> Fit:
+        variables, statistics = sampler.sample(settings, report)
+        idata = draws_tree(
+            model.design, "posterior", variables, settings.seed, sample_stats=statistics
+        )
+        return Fit(model, idata, list(notes))
 
-        fit = run(settings)
-        for _ in range(ROUNDS - 1):
-            raised = replace(_raised(settings, fit.convergence, most_draws), **given)
-            if raised == settings or fit.convergence.interrupted:
-                break
-            try:
-                longer = run(raised)
-            except KeyboardInterrupt:
-                longer = None
-            if longer is None or len(longer._flat()) < len(fit._flat()):
-                # Ctrl-C came before the longer run had caught up with this one.
-                fit.idata["sample_stats"].attrs[INTERRUPTED] = 1
-                return Fit(model, fit.idata, fit.notes)
-            fit, settings = longer, raised
+    fit = run(settings)
+    for _ in range(ROUNDS - 1):
+        raised = replace(_raised(settings, fit.convergence, most_draws), **given)
+        if raised == settings or fit.convergence.interrupted:
+            break
+        try:
+            longer = run(raised)
+        except KeyboardInterrupt:
+            longer = None
+        if longer is None or len(longer._flat()) < len(fit._flat()):
+            # Ctrl-C came before the longer run had caught up with this one.
+            fit.idata["sample_stats"].attrs[INTERRUPTED] = 1
+            return Fit(model, fit.idata, fit.notes)
+        fit, settings = longer, raised
     if settings != first:
         fit.notes.append(
             f"The first run failed its check, so this one used draws={settings.draws}, "
@@ -101,23 +95,3 @@ def _raised(settings: Settings, convergence: Convergence, most_draws: int) -> Se
         draws = max(settings.draws, min(int(factor) * settings.draws, most_draws))
         settings = replace(settings, draws=draws, tune=max(settings.tune, min(draws // 2, 1000)))
     return settings
-
-
-@contextmanager
-def _progress(shown: bool) -> Iterator[Progress]:
-    # As a terminal line it needs no widgets, which not every notebook has.
-    in_notebook = "ipykernel" in sys.modules
-    console = Console(
-        force_jupyter=False, force_terminal=in_notebook or None, stderr=not in_notebook
-    )
-    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    hidden = not (shown and console.is_terminal)
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=hidden,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    ) as progress:
-        yield progress

@@ -232,7 +232,7 @@ class Ratios(Result):
                 if numeric is None and term in deltas:
                     raise ModelError(f"{term!r} compares two levels, so it takes no delta.")
                 step = deltas.get(term, 1) if isinstance(delta, Mapping) or not numeric else delta
-                per = f"{step:+g} in {numeric}{text}" if numeric else text
+                per = f"{step:+.4g} in {numeric}{text}" if numeric else text
                 for g, group in enumerate(effect.groups):
                     yield Ratio(term, group, per, [(effect, g, step * unit)])
 
