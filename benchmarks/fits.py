@@ -87,12 +87,21 @@ def pbc_spline(file):
 
 
 def joint(file):
-    runs = {f"{n:,}": measure.python("workloads.py", "joint", n) for n in (5_000, 30_000)}
-    measure.report("A joint model of simulated subjects, warm", runs, {})
+    workloads.simulated_visits(5_000).to_csv(file, index=False)
+    peers = dict(JMbayes2=measure.r("JMbayes2", "peer_jmbayes2.R", file, "constant", 350))
+    warm = measure.python("workloads.py", "joint", 5_000)
+    measure.report("A joint model of 5,000 simulated subjects", dict(warm=warm), peers)
+
+
+def joint_large(file):
+    measure.report(
+        "The same of 30,000", dict(warm=measure.python("workloads.py", "joint", 30_000)), {}
+    )
 
 
 BENCHMARKS = {
-    own.__name__: own for own in (ebmt4, simulated, scaling, dmlate, pbc, pbc_spline, joint)
+    own.__name__: own
+    for own in (ebmt4, simulated, scaling, dmlate, pbc, pbc_spline, joint, joint_large)
 }
 
 

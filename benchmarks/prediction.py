@@ -13,11 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import workloads
 
 import bayes_ms as bms
 
-COLUMNS = {"Rec": "rec", "AE": "ae", "Rec+AE": "recae", "Rel": "rel", "Death": "srv"}
-ONWARD = {"Tx": ["Rec", "AE"], "Rec": ["Rec+AE"], "AE": ["Rec+AE"], "Rec+AE": []}
 TIMES = np.arange(1, 51) / 5
 TRUTH = {"well->ill": 0.3, "well->dead": 0.1}
 
@@ -29,13 +28,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def ebmt4() -> tuple[bms.Histories, pd.DataFrame]:
-    frame = pd.read_csv(Path(__file__).parents[1] / "tests" / "data" / "ebmt4.csv")
-    graph = bms.StateGraph([(g, h) for g, to in ONWARD.items() for h in [*to, "Rel", "Death"]])
-    events = {state: (column, f"{column}.s") for state, column in COLUMNS.items()}
-    data = bms.Histories.from_wide(
-        frame, graph, id="id", initial="Tx", events=events, tie_order=list(COLUMNS), unit="days"
-    )
-    return data.to_unit("years"), frame[:1]
+    return workloads.ebmt4().data, pd.read_csv(workloads.DATA / "ebmt4.csv")[:1]
 
 
 def peer(draws: int) -> list[float]:

@@ -64,11 +64,12 @@ def basis_sensitivity(
         times = np.unique(np.quantile(readings.stop[is_event], [0.25, 0.5, 0.75]))
 
     def effects(basis: TimeFunction) -> list[Any]:
+        stated: Any = fit._layout.stated_effects
         return [
             replace(effect, varying=basis)
             if any(effect is own.effect for own in chosen)
             else effect
-            for effect in fit._layout.stated_effects
+            for effect in stated
         ]
 
     def ratios(own: "Fit") -> pd.DataFrame:

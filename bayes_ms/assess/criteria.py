@@ -38,7 +38,7 @@ type Scorer = Callable[[Block], tuple[dict[str, np.ndarray], np.ndarray]]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Elpd(Printable, ELPDData):  # type: ignore[misc]
+class Elpd(Printable, ELPDData):
     """The expected log predictive density of subjects, as the `ELPDData` that ArviZ takes.
 
     Attributes
@@ -122,7 +122,7 @@ def refitted(
     known = result.subjects.index
     positions_of(fit.model.data, ids)
     subjects, transitions = result.subjects.assign(refitted=False), result.transitions.copy()
-    groups = {own: known[[known.get_loc(own)]] for own in ids}
+    groups = {own: known[known.isin([own])] for own in ids}
     (exact, parts), notes = _held_out(fit, groups, result.of, runner, seed, options)
     if len(at := exact.index):
         subjects.loc[at, "p"] += subjects.loc[at, "elpd"] - exact["elpd"]
@@ -241,8 +241,9 @@ def _result(fit: "Fit", method: str, scores: Scores, notes: list[str], of: str) 
     def labelled(values: Any) -> xr.DataArray:
         return xr.DataArray(np.asarray(values), dict(subject=ids.to_numpy()), "subject")
 
-    good_k = pareto_k = None
-    flagged, cause = ids[:0], ""
+    good_k: Any = None
+    pareto_k: Any = None
+    flagged, cause = ids[:0], ("", "")
     if method == "loo":
         good_k = min(1 - 1 / np.log10(n_draws), 0.7)
         k = subjects["pareto_k"].where(~subjects.get("refitted", pd.Series(False, ids)), 0)

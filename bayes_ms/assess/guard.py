@@ -134,7 +134,8 @@ def _other_histories(a: Histories, b: Histories) -> str:
     within = 10 * tolerance(a.rows["stop"].to_numpy())
     for what, tables in (("events", events), ("times at risk", stays)):
         ours, theirs = (
-            own.set_index(["subject", own.groupby("subject").cumcount()]) for own in tables
+            own.assign(stay=own.groupby("subject").cumcount()).set_index(["subject", "stay"])
+            for own in tables
         )
         same = ((ours - theirs).abs() <= within).all(axis=1)
         if not same.all():
@@ -164,6 +165,7 @@ def _other_strata(first: "Model", second: "Model") -> str:
             )
             by = table.groupby(["subject", "stratum"])
             tables.append(by.agg(zero=("zero", "first"), length=("length", "sum")))
-        if not tables[0].index.equals(tables[1].index) or not np.allclose(*tables, rtol=1e-9):
+        ours, theirs = tables
+        if not ours.index.equals(theirs.index) or not np.allclose(ours, theirs, rtol=1e-9):
             return f"their Cox baselines' clock or strata make different risk sets on {name}."
     return ""

@@ -46,7 +46,7 @@ class Recipe:
     kind: type["Model"]
     data: Histories
     effects: tuple[Any, ...]
-    baseline: dict[str, Any]
+    baseline: dict[Any, Any]
     options: dict[str, Any]
 
     @classmethod
@@ -69,9 +69,8 @@ class Recipe:
 
 
 def check_refittable(subject: "Model | Fit") -> None:
-    if getattr(subject, "model", subject)._is_extended or ADDED_TERMS in getattr(
-        subject, "notes", ()
-    ):
+    model: Any = getattr(subject, "model", subject)
+    if model._is_extended or ADDED_TERMS in getattr(subject, "notes", ()):
         raise ModelError(
             "Terms were added to this model's pymc_model, and a refit would leave them out. Fit "
             "each variant yourself."

@@ -7,7 +7,7 @@ import pandas as pd
 from bayes_ms.display import Printable, Section
 
 
-class NotedTable(Printable, pd.DataFrame):  # type: ignore[misc]
+class NotedTable(Printable, pd.DataFrame):
     """A data frame with a `title` and `notes`. Whatever is derived from it is a plain one."""
 
     _metadata: ClassVar[list[str]] = ["title", "notes"]

@@ -33,7 +33,7 @@ def log_prior(fit: "Fit") -> xr.Dataset:
         if not variable.inputs and variable.name != HORSESHOE_SCALES[1]:
             stated = {a: parameters.arguments[f"{variable.name}.{a}"] for a in variable.arguments}
             name, arguments = FAMILIES[variable.family].scipy(**stated)
-            draws = posterior[variable.name]
+            draws = posterior.to_dataset()[variable.name]
             values = getattr(stats, name).logpdf(draws.to_numpy(), **arguments)
             densities[variable.name] = draws.copy(data=values)
     return xr.Dataset(densities)
@@ -101,7 +101,7 @@ def _flattened(quantity: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, pd.In
         labels = [one.get_index(dim).to_flat_index() for dim in one.dims]
         rows: pd.Index = pd.MultiIndex.from_product(labels, names=one.dims)
     else:
-        rows = one.get_index(one.dims[0]) if one.ndim else pd.Index([quantity.name or "value"])
+        rows = one.get_index(one.dims[0]) if one.ndim else pd.Index([str(quantity.name or "value")])
     return ordered.to_numpy().reshape(*shape, -1), rows
 
 

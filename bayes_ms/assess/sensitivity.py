@@ -20,7 +20,7 @@ from bayes_ms.assess.many_fits import (
     seeds,
 )
 from bayes_ms.design.effects import EffectLayout
-from bayes_ms.display import Printable, Section
+from bayes_ms.display import Printable, Section, in_order
 from bayes_ms.errors import ConvergenceWarning, ModelError, listing, unknown, warn
 from bayes_ms.spec.baselines import Baseline
 from bayes_ms.spec.effects import Effect
@@ -113,7 +113,8 @@ def sensitivity(
     random_seed, options
         For `Model.fit`. The draws do not depend on the executor.
     """
-    if not hasattr(model := getattr(fit, "model", fit), "fit") or hasattr(fit, "n_parameters"):
+    model: Any = getattr(fit, "model", fit)
+    if not hasattr(model, "fit") or hasattr(fit, "n_parameters"):
         raise ModelError(f"sensitivity takes a Fit or a Model, not {type(fit).__name__}.")
     if not isinstance(alternatives, Mapping) or not alternatives or AS_FITTED in alternatives:
         raise ModelError(f"Give a dict of alternatives by name, with none named {AS_FITTED!r}.")
@@ -151,15 +152,12 @@ def sensitivity(
 
 
 def _stacked(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
-    """Levels are kept in order of appearance, so that pandas finds the rows sorted."""
+    # As objects, a grid's numbers stay numbers beside the text of "as fitted".
+    names = pd.Index(list(tables), dtype=object, tupleize_cols=False, name="alternative")
     table = pd.concat(tables.values())
-    first = np.repeat(np.arange(len(tables)), [len(own) for own in tables.values()])
-    codes, levels = zip(
-        (first, pd.Index(list(tables), dtype=object, tupleize_cols=False)),
-        *(table.index.get_level_values(i).factorize() for i in range(table.index.nlevels)),
-        strict=True,
-    )
-    return table.set_axis(pd.MultiIndex(levels, codes, names=["alternative", *table.index.names]))
+    levels = [table.index.get_level_values(i) for i in range(table.index.nlevels)]
+    first = names.repeat([len(own) for own in tables.values()])
+    return in_order(table.set_axis(pd.MultiIndex.from_arrays([first, *levels])))
 
 
 def _merged(notes: list[str], names: list[Any]) -> list[str]:
@@ -253,12 +251,12 @@ def _tipping(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(found, index[at], TIPPING)
 
 
-def _crossings(a: float, b: float, before: Any, after: Any) -> Iterator[tuple[str, str, float]]:
+def _crossings(a: Any, b: Any, before: Any, after: Any) -> Iterator[tuple[str, str, float]]:
     """Where a limit meets the null, on the way into doubt and on the way out of it."""
     null, old, new = before["null"], before["conclusion"], after["conclusion"]
-    for side, change in ((old, (old, "unclear")), (new, ("unclear", new))):
+    for side, left, right in ((old, old, "unclear"), (new, "unclear", new)):
         if side != "unclear":
             limit = "lower" if side == "above" else "upper"
             ends = np.array([before[limit], after[limit], null])
             first, last, target = np.log(ends) if (ends > 0).all() else ends
-            yield *change, float(a + (b - a) * (target - first) / (last - first))
+            yield left, right, float(a + (b - a) * (target - first) / (last - first))

@@ -100,7 +100,7 @@ def _candidates(model: "Model", covariate: str) -> dict[str, "Model"]:
     features = {str(own.feature): own.effect for own in layout.effects if own.feature}
     if covariate not in (known := [*model.data.columns, *features]):
         raise ModelError(unknown("column", covariate, known))
-    rest, moved = [], []
+    rest, moved = list[Any](), list[Effect]()
     for effect in layout.stated_effects:
         if not isinstance(effect, Effect):
             rest.append(effect)

@@ -25,7 +25,7 @@ class LinearModel:
     def __init__(self, design: Design, refinement: int = 1) -> None:
         self.design, self.parameters, self.refinement = design, design.parameters, refinement
         self.assembly = design.assemble(refinement)
-        self.likelihood, self.quadrature_error = self.assembly.likelihood, 0.0
+        self.likelihood = self.assembly.likelihood
         structure, labels = self.parameters.structure, self.parameters.labels
         parts = [part for name in structure.theta for part in self.parameters.parts(name)]
         ends = np.cumsum([0, *(len(labels[part]) for part in parts)]).tolist()
@@ -116,7 +116,6 @@ def refined[T](
         stiffness = np.sqrt(1 + np.abs(np.diag(finer.information(point, bound=True))))
         error = max(abs(better - value), np.max(np.abs(better_slopes - slopes) / stiffness))
         if error < (tolerance if refinement < REFINEMENTS[-1] else max(tolerance, ACCEPTABLE)):
-            model.quadrature_error = float(error)
             return model, solution
         model = finer
     raise ModelError(

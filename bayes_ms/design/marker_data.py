@@ -105,7 +105,7 @@ class Measurements:
 def _learn(formula: MarkerFormula, time: str, visits: Visits, data: Histories) -> Trajectory:
     # Splines must reach both ends of follow-up, and factors must know subjects with no visit.
     unseen = np.setdiff1d(np.arange(data.n_subjects), visits.subject)
-    frame = visits.subjects.iloc[np.r_[visits.subject, unseen, 0, 0]].reset_index(drop=True)
+    frame = visits.subjects.take(np.r_[visits.subject, unseen, 0, 0]).reset_index(drop=True)
     times = np.r_[visits.times, np.zeros(len(unseen) + 1), data.rows["stop"].max()]
     return Trajectory.learn(formula, time, visits.measured, frame.assign(**{time: times}))
 

@@ -112,7 +112,7 @@ class Trajectory:
         response = _raw_coding(formula.response, measured)
         if len(response.labels) != 1:
             raise ModelError("The left side of a marker's formula must be one number.")
-        products = {}
+        products: dict[Any, None] = {}
         for term in (term for part in formula.parts for term in part.terms):
             timed = [f for f in term.factors if time in factor_columns(f, list(frame.columns))]
             if any(set(factor_columns(f, list(frame.columns))) != {time} for f in timed):
@@ -124,7 +124,7 @@ class Trajectory:
                 products[type(term)(timed)] = None
         clock = ParsedFormula(type(Formula("1"))([*Formula("1"), *products]), (time,), frozenset())
         fixed, random, of_time = (
-            part and _raw_coding(part, frame)
+            _raw_coding(part, frame) if part else None
             for part in (formula.fixed, formula.random, clock if products else None)
         )
         y = response.matrix(measured)[:, 0]
@@ -146,7 +146,7 @@ class Trajectory:
 
     @property
     def formula(self) -> MarkerFormula:
-        fixed, random = (own and own.formula for own in (self.fixed, self.random))
+        fixed, random = (own.formula if own else None for own in (self.fixed, self.random))
         return MarkerFormula(self.response.formula, fixed, random, self.random_intercept, self.id)
 
     @property

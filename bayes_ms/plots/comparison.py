@@ -35,7 +35,7 @@ def sensitivity_panels(
     table: pd.DataFrame, tipping: pd.DataFrame, names: list[Any], grid: bool, ax: Any
 ) -> np.ndarray:
     """The first of `names` is the model as fitted. On a `grid`, the others are numbers."""
-    keys = table.index.droplevel(0)
+    keys = table.droplevel(0).index
     distinct = keys.unique()
     _check_panels(len(distinct), "Narrow the study with term= or quantity=.")
     size = (3.8, 3.0 if grid else 1.2 + 0.3 * len(names))
@@ -85,7 +85,7 @@ def prior_and_posterior(prior: pd.DataFrame, posterior: pd.DataFrame, ax: Any) -
     axes = panels(ax, len(prior), (3.4, 2.4))
     for i, (panel, key) in enumerate(zip(axes, prior.index, strict=True)):
         before, after = prior.iloc[i].to_numpy(), posterior.iloc[i].to_numpy()
-        ends = np.r_[np.quantile(before, [0.05, 0.95]), np.quantile(after, [0.001, 0.999])]
+        ends = np.r_[np.quantile(before, [0.005, 0.995]), np.quantile(after, [0.001, 0.999])]
         for draws, name, shade in ((before, "prior", GREY), (after, "posterior", colour(0))):
             low, high = np.quantile(draws, [0.001, 0.999]).clip(ends.min(), ends.max())
             counts, edges = np.histogram(draws, 30, (low, high))

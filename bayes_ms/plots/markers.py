@@ -66,7 +66,8 @@ def association(
         "multiplier": ("Both together", f"exp(alpha(t) * (m(t) {-reference:+.3g}))", 1),
     }
     for own, (quantity, (title, ylabel, neutral)) in zip(axes, labels.items(), strict=True):
-        for i, (group, rows) in enumerate(table.xs(quantity).groupby("group", sort=False)):
+        curves: Any = table.xs(quantity).groupby("group", sort=False)
+        for i, (group, rows) in enumerate(curves):
             _band(own, rows.droplevel("group"), 6 if quantity == "marker" else i, literal(group))
         own.axhline(neutral, color=GREY, linewidth=0.8, zorder=0)
         own.set(xlabel=with_unit("time", unit), ylabel=literal(ylabel))

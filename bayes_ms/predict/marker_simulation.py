@@ -85,7 +85,7 @@ def simulate(
     times = np.unique(finite(schedule, "visits"))
     exits = data.rows.groupby("subject")["stop"].max()
     who, when = np.nonzero(times <= exits.to_numpy()[:, None])
-    subject, visits = exits.index.to_numpy()[who], {}
+    subject, visits = exits.index.to_numpy()[who], dict[str, Any]()
     for marker, noise in zip(markers.markers, sigma, strict=True):
         unit = unit_name(marker.unit)
         true = (latent[subject] * markers.functions(marker.value, times[when])).sum(axis=1)

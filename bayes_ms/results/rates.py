@@ -209,7 +209,7 @@ class Rates(Result):
             if (curve.transition, curve.stratum) == (transition, stratum):
                 own = self.model.data.readings(clock, curve.positions)
                 crossings = Crossings.of(own.start, own.stop, breaks, own.tolerance)
-                events = np.bincount(crossings.last[curve.is_event], minlength=len(events))
+                events[:] = np.bincount(crossings.last[curve.is_event], minlength=len(events))
                 exposure = crossings.exposure()[0] / own.rate
         return dict(time=edges[1:], start=edges[:-1], events=events.astype(int), exposure=exposure)
 

@@ -269,7 +269,7 @@ class Ratios(Result):
     def _along(self, ratio: Ratio, times: np.ndarray, level: float) -> dict[str, Any]:
         """The band that holds over the whole span, whichever times are shown, and its support."""
         shape, n = ratio.shape, len(times)
-        span = curve_times(shape.spec.span, shape.basis.breaks) if shape else []
+        span = curve_times(shape.spec.span, shape.basis.breaks) if shape else np.empty(0)
         lower, upper = self._log_ratio(ratio, np.r_[times, span]).band(level)
         with np.errstate(over="ignore"):
             band = dict(band_lower=np.exp(lower[:n]), band_upper=np.exp(upper[:n]))

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-type Bounds = tuple[float, float]
-
 
 @dataclass(frozen=True)
 class Family:

@@ -118,14 +118,14 @@ def _restored(tree: "xr.DataTree", name: str, trusted: bool) -> Fit:
                 "any code. If you trust the file's source, pass trusted=True."
             )
 
-    record = decode(json.loads(own["record"].to_numpy().tobytes()), own, inspect)
+    record = decode(json.loads(own["record"].to_numpy().tobytes()), own.to_dataset(), inspect)
     data, effects, baseline = record["data"], record["effects"], record["baseline"]
     # Text in place of an effect would be evaluated as it is.
     if any(isinstance(e, str) for e in effects) or not isinstance(effects, tuple):
         raise TypeError("The effects must be records.")
     for effect in formulas:
         columns = effect.coding.formula.columns if isinstance(data, Aggregates) else data.columns
-        for term in ParsedFormula.of(effect.formula, columns).terms:
+        for term in ParsedFormula.of(str(effect.formula), columns).terms:
             for factor in term.factors:
                 inspect(factor)
     idata = tree.drop_nodes(GROUP)
@@ -134,7 +134,7 @@ def _restored(tree: "xr.DataTree", name: str, trusted: bool) -> Fit:
         fit: Fit = FitWithoutData(model, idata, record["notes"])
     else:
         fit = Fit(Model(data, effects, baseline), idata, record["notes"])
-    posterior = idata["posterior"]
+    posterior = idata["posterior"].to_dataset()
     for quantity, labels in fit.model.design.parameters.labels.items():
         if posterior[quantity][posterior[quantity].dims[-1]].to_numpy().tolist() != labels:
             raise FileError(f"In {name}, the draws of {quantity!r} do not match the model.")

@@ -91,7 +91,7 @@ def spec_from(formula: Any, structure: Any, transforms: Any, encoders: Any) -> M
 
     return ModelSpec(
         formula=simple_formula(formula),
-        na_action="ignore",  # type: ignore[arg-type]
+        na_action="ignore",
         output="numpy",
         structure=[
             EncodedTermStructure(term, [scoped(*own) for own in parts], columns)

@@ -11,7 +11,7 @@ import pandas as pd
 def _column(column: pd.Series | pd.Index) -> dict[str, Any]:
     dtype, values = column.dtype, column.array
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = values.codes  # type: ignore[attr-defined]
+        codes = values.codes
         return dict(codes=codes, categories=dtype.categories, ordered=bool(dtype.ordered))
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return dict(values=column.to_numpy())
