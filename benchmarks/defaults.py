@@ -113,7 +113,7 @@ def trial(seed):
     )
 
 
-def main(cohorts=100, first=1000):
+def main(cohorts=100, first=2000):
     rows = {}
     for seed in range(first, first + cohorts):
         rows[seed] = trial(seed)

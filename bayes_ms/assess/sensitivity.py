@@ -124,7 +124,7 @@ def sensitivity(
     columns = _columns(frozen, term)
     models = {name: _changed(frozen, name, own, columns) for name, own in alternatives.items()}
     base: Any = fit
-    if fit is model:
+    if base is model:
         base = model.fit(random_seed=seed, progressbar=progressbar, **options)
 
     def ratios(own: "Fit") -> pd.DataFrame:

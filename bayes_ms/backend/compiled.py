@@ -29,7 +29,15 @@ _ROW = 3  # for each array in the table: its address and two lengths
 _SOURCES = (
     *(
         f"backend/{name}"
-        for name in ("addresses", "compiled", "density", "ops", "pymc_model", "transforms")
+        for name in (
+            "addresses",
+            "compiled",
+            "density",
+            "ops",
+            "pooling",
+            "pymc_model",
+            "transforms",
+        )
     ),
     *(f"numerics/{name}" for name in ("joint", "kernels", "mixed")),
     *(f"design/{name}" for name in ("covariances", "frailties")),

@@ -11,7 +11,8 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_ms.backend.compiled import ArrayTypes
 from bayes_ms.backend.geometry import sampler_order
-from bayes_ms.backend.ops import cut, joined
+from bayes_ms.backend.ops import Eliminate, UnitLowerSolve, cut, joined
+from bayes_ms.backend.pooling import pooled_names
 from bayes_ms.backend.pymc_model import ModelBuilder
 from bayes_ms.design.parameters import Structure
 
@@ -52,7 +53,11 @@ def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, l
     x = pt.dvector("x")
     z, *rest = cut(x, [arrays["plain.offset"], *(arrays[f"{name}.like"] for name in others)])
     jacobians = []
-    for name, value in zip(others, rest, strict=True):
+    coordinates = dict(zip(others, rest, strict=True))
+    pooled = pooled_names(structure) if "pooled.updates" in arrays else []
+    for name, value in coordinates.items():
+        if name in pooled:
+            continue
         if not variables[name].is_bounded and variables[name].kind != "random":
             transform, inputs = builder.transform(variables[name]), model[name].owner.inputs
             value, jacobian = in_sampler_terms(
@@ -60,6 +65,14 @@ def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, l
             )
             jacobians.append(jacobian)
         replacements[model.rvs_to_values[model[name]]] = value
+    if pooled:
+        spreads = [builder.input(variables[name], "sigma") for name in pooled[:2]]
+        standard = [coordinates[name] for name in pooled]
+        jacobian, *values = in_sampler_terms(_pooled(builder, spreads, standard))
+        jacobians.append(jacobian)
+        replacements |= {
+            model.rvs_to_values[model[n]]: v for n, v in zip(pooled, values, strict=True)
+        }
     if plain:
         # Plain parameters move with the others. The map is triangular with a fixed diagonal, so
         # its Jacobian is a constant.
@@ -75,3 +88,15 @@ def _density_graph(structure: Structure, arrays: dict[str, Any]) -> tuple[Any, l
         include=["canonicalize", "stabilize", "local_remove_check_parameter"],
     )
     return x, [logp, pt.grad(logp, x), stated]
+
+
+def _pooled(builder: ModelBuilder, spreads: list[Any], standard: list[Any]) -> list[Any]:
+    """The log Jacobian, and each variable's values, in the coordinates of `pooling.py`."""
+    names = "diagonal", "lower", "common", "shift", "below", "updates"
+    diagonal, lower, common, shift, below, updates = (builder.arrays[f"pooled.{n}"] for n in names)
+    diagonal = diagonal + joined([1 / pt.sqr(joined(spreads)), common])
+    pivots, lower = cut(Eliminate()(joined([diagonal, lower]), updates), [shift, lower])
+    lower = lower / builder.dot("pooled.columns", pivots)
+    whitened = UnitLowerSolve()(shift, lower, below) / pivots + joined(standard) / pt.sqrt(pivots)
+    steps = UnitLowerSolve(transposed=True)(whitened, lower, below)
+    return [-pt.log(pivots).sum() / 2, *cut(builder.dot("pooled.values", steps), standard)]

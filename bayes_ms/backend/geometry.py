@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayes_ms.backend.optimise import LinearModel
+from bayes_ms.backend.pooling import TRANSITION, joint_pooling
 from bayes_ms.design.frailties import STANDARD
 from bayes_ms.design.parameters import Parameters, Variable
 from bayes_ms.numerics.newton import climb
@@ -96,6 +97,10 @@ class Geometry:
             if parent := dict(variable.inputs).get("mu"):
                 arrays[f"{name}.typical_sigma"] = _typical(parameters, priors, variable, "sigma")
                 maps |= _children(parameters, variable, parent)
+
+        if own := model.slices.get(TRANSITION):
+            more = joint_pooling(parameters, priors, evidence[own, own], slope[own], mode[own])
+            arrays, maps = arrays | more[0], maps | more[1]
 
         stiffness = np.sqrt(np.diag(curvature))
         sizes = np.r_[np.ones(len(plain)), np.diag(curvature)[given] ** -0.5]

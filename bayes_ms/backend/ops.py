@@ -14,7 +14,14 @@ from pytensor.tensor import TensorVariable
 from bayes_ms.backend.addresses import call_at
 from bayes_ms.backend.compiled import environment
 from bayes_ms.numerics.joint import Joint
-from bayes_ms.numerics.kernels import cut_in_two, join_two, sparse_dot, unit_lower_solve
+from bayes_ms.numerics.kernels import (
+    cut_in_two,
+    eliminate,
+    eliminate_slopes,
+    join_two,
+    sparse_dot,
+    unit_lower_solve,
+)
 from bayes_ms.numerics.likelihood import Exposure, RiskSets, SummedRates
 
 PARTS = {part.name: part for part in (Exposure, SummedRates, RiskSets, Joint)}
@@ -22,7 +29,12 @@ PARTS = {part.name: part for part in (Exposure, SummedRates, RiskSets, Joint)}
 _SOURCE_KEY = environment().hex()
 
 
-class _KernelOp(Op):
+class _VectorOp(Op):
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector()])
+
+
+class _KernelOp(_VectorOp):
     """Differentiable in its first input only; the rest are data."""
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
@@ -39,9 +51,6 @@ class SparseDot(_KernelOp):
     def __init__(self, transposed: bool) -> None:
         self.transposed = transposed
 
-    def make_node(self, *inputs: Any) -> Apply:
-        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector()])
-
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
         x, index, data = inputs
         outputs[0][0] = sparse_dot(x, index, data, int(self.transposed))
@@ -53,16 +62,13 @@ class SparseDot(_KernelOp):
         return self._first_only(SparseDot(not self.transposed)(cotangents[0], *inputs[1:]), inputs)
 
 
-class UnitLowerSolve(Op):
+class UnitLowerSolve(_VectorOp):
     """Solves (I + N) y = x, given x, N's entries, and their rows and columns."""
 
     __props__ = ("transposed",)
 
     def __init__(self, transposed: bool = False) -> None:
         self.transposed = transposed
-
-    def make_node(self, *inputs: Any) -> Apply:
-        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
         outputs[0][0] = unit_lower_solve(*inputs, int(self.transposed))
@@ -79,13 +85,32 @@ class UnitLowerSolve(Op):
         return [by_x, -by_x[rows] * outputs[0][columns], DisconnectedType()()]
 
 
-class Join(Op):
+class Eliminate(_KernelOp):
+    """`eliminate`, or with `slopes` the kernel of its gradient."""
+
+    __props__ = ("slopes",)
+
+    def __init__(self, slopes: bool = False) -> None:
+        self.slopes = slopes
+
+    @property
+    def kernel(self) -> Any:
+        return eliminate_slopes if self.slopes else eliminate
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
+        outputs[0][0] = self.kernel(*inputs)
+
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
+        return [shapes[0]]
+
+    def pullback(self, inputs: Sequence[Any], outputs: Any, cotangents: Sequence[Any]) -> list[Any]:
+        return self._first_only(Eliminate(True)(cotangents[0], outputs[0], inputs[1]), inputs)
+
+
+class Join(_VectorOp):
     """Two vectors end to end. PyTensor's own `Join` and `Split` take seconds to compile."""
 
     __props__ = ()
-
-    def make_node(self, *inputs: Any) -> Apply:
-        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
         outputs[0][0] = np.concatenate(inputs)
@@ -180,6 +205,11 @@ def _sparse_product(transposed: int) -> Any:
         return sparse_dot(np.ascontiguousarray(x), index, data, np.int64(transposed))
 
     return numba_njit(sparse_product)
+
+
+@register_funcify_and_cache_key(Eliminate)
+def _numba_eliminate(op: Eliminate, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+    return op.kernel, f"{_SOURCE_KEY}_eliminate_{op.slopes}"
 
 
 @register_funcify_and_cache_key(Join)

@@ -101,14 +101,14 @@ class ModelBuilder:
             )
         return self.model[name]
 
-    def _input(self, variable: Variable, argument: str) -> Any:
+    def input(self, variable: Variable, argument: str) -> Any:
         source = self._quantity(dict(variable.inputs)[argument])
         return self.matrix(f"{variable.name}.{argument}").dot(source)
 
     def _add(self, variable: Variable) -> None:
         options: dict[str, Any] = dict(dims=self.dims.get(variable.name))
         arguments = {a: self.arrays[f"{variable.name}.{a}"] for a in variable.arguments}
-        arguments |= {a: self._input(variable, a) for a, _ in variable.inputs}
+        arguments |= {a: self.input(variable, a) for a, _ in variable.inputs}
         if variable.kind in ("frailty", "random"):
             options["shape"] = self.arrays[f"{variable.name}.like"].shape
         elif not (variable.is_bounded or self.for_sampler):
@@ -142,7 +142,7 @@ class ModelBuilder:
             return self.arrays[f"{variable.name}.precision"], self.arrays[f"{variable.name}.shift"]
         precision, shift = self._evidence(child)
         if self.for_sampler:
-            sigma = self._input(child, "sigma")
+            sigma = self.input(child, "sigma")
         else:
             sigma = self.arrays[f"{child.name}.typical_sigma"]
         kept, children = (

@@ -89,6 +89,27 @@ def unit_lower_solve(
 
 
 @kernel
+def eliminate(entries: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    """Gaussian elimination. An update names its target, two entries of a column, and the pivot."""
+    out = join_two(entries, entries[:0])
+    for u in range(len(updates)):
+        out[updates[u, 0]] -= out[updates[u, 1]] * out[updates[u, 2]] / out[updates[u, 3]]
+    return out
+
+
+@kernel
+def eliminate_slopes(by_out: np.ndarray, out: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    slopes = join_two(by_out, by_out[:0])
+    for u in range(len(updates) - 1, -1, -1):
+        first, second, pivot = updates[u, 1], updates[u, 2], updates[u, 3]
+        passed = slopes[updates[u, 0]] / out[pivot]
+        slopes[first] -= passed * out[second]
+        slopes[second] -= passed * out[first]
+        slopes[pivot] += passed * out[first] * out[second] / out[pivot]
+    return slopes
+
+
+@kernel
 def _relative_risks(
     linear: np.ndarray,
     values: np.ndarray,

@@ -34,6 +34,15 @@ def pooled_prior(v):
     )
 
 
+def collinear_prior(v):
+    def of_term(c):
+        return pooled_prior(
+            {name: own.reshape(2, -1)[c] for name, own in v.items() if "baseline" not in name}
+        )
+
+    return of_term(0) + of_term(1)
+
+
 def horseshoe_prior(v):
     tau, local, c2 = v["horseshoe_global"], v["horseshoe_local"], v["horseshoe_slab"]
     sigma = (
@@ -56,7 +65,9 @@ def frailty_prior(v):
 
 
 ROWS = simulator.illness_death(80, seed=1).assign(centre=lambda df: df["id"] % 4)
+ROWS["nearly_trt"] = np.where(ROWS["id"] < 2, 1 - ROWS["trt"], ROWS["trt"])
 CASES = {
+    "collinear": ([bms.Effect("trt + nearly_trt", by="pooled")], collinear_prior),
     "pooled": ([bms.Effect("trt", by="pooled")], pooled_prior),
     "horseshoe": ([bms.Effect("trt", prior=bms.Horseshoe(global_scale=0.1))], horseshoe_prior),
     "frailty": (["trt", bms.Frailty("centre", by="transition")], frailty_prior),
@@ -71,6 +82,7 @@ def test_density_and_gradient(name):
         bms.Histories.from_intervals(ROWS, bms.StateGraph.illness_death()), effects, baseline
     )
     problem, density = model._problem, Sampler(model._problem).density
+    assert ("pooled.updates" in problem.arrays) == (name == "collinear")
     ends, n = np.cumsum([*problem.sizes.values()]), sum(problem.sizes.values())
     steps = 1e-5 * np.eye(n)
     differences = []
