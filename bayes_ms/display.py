@@ -22,7 +22,7 @@ def number(value: float) -> str:
 def in_order(table: pd.DataFrame) -> pd.DataFrame:
     """With its index's levels in order of appearance, so that `.loc` finds the rows sorted."""
     index = table.index
-    if index.nlevels == 1:
+    if not isinstance(index, pd.MultiIndex):
         return table
     levels = (index.get_level_values(i) for i in range(index.nlevels))
     codes, values = zip(*(own.factorize() for own in levels), strict=True)

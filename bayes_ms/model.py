@@ -9,6 +9,7 @@ import numpy as np
 from bayes_ms import limits
 from bayes_ms.data.histories import Histories
 from bayes_ms.design.factors import Baselines
+from bayes_ms.design.frailties import check_entered_together
 from bayes_ms.design.identification import check_clocks, inseparable_terms
 from bayes_ms.design.marker_data import with_visits
 from bayes_ms.design.model_design import Design
@@ -61,6 +62,7 @@ class Model(Printable):
         self.data, self.effects = data, _as_effects(effects)
         self.baseline = Piecewise() if baseline is None else baseline
         self.design = Design(data, self.effects, self.baseline)
+        check_entered_together(self.effects, data)
         self._weak_clocks = check_clocks(self.design)
 
     def replace(

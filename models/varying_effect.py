@@ -13,7 +13,7 @@ data = bms.Histories.from_wide(
     unit="months",
 ).to_unit("years")
 fit = bms.Model(data, ["sex", bms.Effect("age", varying=bms.Spline("time"))]).fit(random_seed=1)
-print(fit.hazard_ratios(times=[0.5, 5, 15], delta={"age": 10}).loc["age"].round(2).to_string())
+print(fit.hazard_ratios("age", times=[0.5, 5, 15], delta=10).round(2).to_string())
 print(fit.contrast("age", "alive->dead", "alive->dead", time=(15, 0.5), delta=10).round(2))
 bases = bms.basis_sensitivity(fit, "age", delta=10)
 print(bases.table.round(2).to_string())

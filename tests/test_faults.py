@@ -38,8 +38,10 @@ def model():
 def interrupt_after(monkeypatch):
     """Sends this process a real Ctrl-C once the chains have taken so many steps."""
 
+    sample = sampling.Sampler.sample
+
     def arm(steps):
-        sample, sent = sampling.Sampler.sample, threading.Event()
+        sent = threading.Event()
 
         def report(finished, divergences):
             if finished >= steps and not sent.is_set():
@@ -83,6 +85,9 @@ def test_ctrl_c_with_no_draw_to_keep_or_within_a_study_stops_everything(model, i
     interrupt_after(3000)
     with pytest.raises(KeyboardInterrupt):
         bms.sensitivity(fit, {"tight": bms.Prior("Normal", sigma=0.1)}, draws=200_000)
+    interrupt_after(3000)
+    with pytest.raises(KeyboardInterrupt), pytest.warns(bms.ConvergenceWarning, match="Incomplete"):
+        bms.sensitivity(model, {"tight": bms.Prior("Normal", sigma=0.1)}, draws=200_000)
 
 
 @posix

@@ -73,8 +73,7 @@ def basis_sensitivity(
         ]
 
     def ratios(own: "Fit") -> pd.DataFrame:
-        table = own.hazard_ratios(times=times, delta={term: delta} if delta != 1 else 1)
-        return table[table.index.get_level_values("term").isin(columns)]
+        return own.hazard_ratios(term, times=times, delta=delta)
 
     return sensitivity(
         fit,

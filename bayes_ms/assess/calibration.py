@@ -12,8 +12,9 @@ import pandas as pd
 
 from bayes_ms import limits
 from bayes_ms.assess.many_fits import FailedFitWarning, Folder, Recipe, Runner, seeds
-from bayes_ms.assess.subject_likelihood import is_partial, log_likelihood_blocks, of_subjects
+from bayes_ms.assess.subject_likelihood import is_partial, log_likelihood_blocks
 from bayes_ms.data.histories import Histories
+from bayes_ms.design.frailties import of_subjects
 from bayes_ms.design.marker_data import with_visits
 from bayes_ms.display import Printable, Section
 from bayes_ms.errors import ModelError, counted, listing, warn

@@ -13,11 +13,10 @@ from bayes_ms.assess import nonparametric
 from bayes_ms.assess.nonparametric import Counts, Occupancy
 from bayes_ms.data.histories import Histories
 from bayes_ms.design.intensities import Intensities
-from bayes_ms.display import Printable, Section
+from bayes_ms.display import Printable, Section, in_order
 from bayes_ms.predict.arguments import interval_ends, whole_number
 from bayes_ms.predict.engine import count_draws, some_draws
 from bayes_ms.predict.simulation import Replicator
-from bayes_ms.predict.tables import in_own_order
 from bayes_ms.progress import Progress
 
 
@@ -40,7 +39,7 @@ class PredictiveCheck(Printable):
         table["outside"] = (table["observed"] < table["lower"] - 1e-12) | (
             table["observed"] > table["upper"] + 1e-12
         )
-        return in_own_order(table)
+        return in_order(table)
 
     def plot(self, *, level: float = 0.95, ax: Any = None) -> np.ndarray:
         """The observed curves over the bands of the repeats, with a panel for each state."""

@@ -13,14 +13,13 @@ from bayes_ms.assess.nonparametric import grouped, labelled, piece_labels
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.table import NONE
 from bayes_ms.design.intensities import Intensities
-from bayes_ms.display import Printable, Section
+from bayes_ms.display import Printable, Section, in_order
 from bayes_ms.errors import ModelError
 from bayes_ms.numerics.cells import split
 from bayes_ms.predict.arguments import finite, interval_ends, whole_number
 from bayes_ms.predict.engine import count_draws, some_draws, thinned
 from bayes_ms.predict.rates import BATCH_FLOATS
 from bayes_ms.predict.simulation import observed_records
-from bayes_ms.predict.tables import in_own_order
 from bayes_ms.progress import Progress
 
 
@@ -40,7 +39,7 @@ class EventCheck(Printable):
         table["expected"] = expected.mean(axis=0)
         table["lower"], table["upper"] = (_quantile(expected, end) for end in interval_ends(level))
         table["ratio"] = table["observed"] / table["expected"]
-        return in_own_order(table)[(table["exposure"] > 0) | (table["observed"] > 0)]
+        return in_order(table)[(table["exposure"] > 0) | (table["observed"] > 0)]
 
     def plot(self, *, level: float = 0.95, ax: Any = None) -> np.ndarray:
         """Observed over expected by period, with a panel for each transition."""

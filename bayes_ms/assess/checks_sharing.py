@@ -1,18 +1,16 @@
 """Destination-specific hazard ratios within each source state, beside the shared one."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_ms.data.graph import StateGraph
-from bayes_ms.display import Printable, Section
+from bayes_ms.display import Printable, Section, in_order
 from bayes_ms.errors import ModelError, unknown
-from bayes_ms.predict.tables import in_own_order
 from bayes_ms.spec.effects import Effect
-from bayes_ms.spec.priors import Horseshoe, Prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,22 +51,6 @@ def chosen_effects(effects: Sequence[Any], formula: str | None) -> list[int]:
     return named
 
 
-def with_sharing(effects: Sequence[Any], chosen: Sequence[int], by: str) -> list[Any]:
-    """The effects, with the chosen ones shared in this way, on the transitions that they had."""
-    changed = list(effects)
-    for i in chosen:
-        if (effect := effects[i]).by == by:
-            continue
-        on = effect.on
-        if isinstance(effect.by, Mapping) and on is None:
-            listed = [[own] if isinstance(own, str) else own for own in effect.by.values()]
-            on = [transition for own in listed for transition in own]
-        # Priors that are keyed by group do not carry over to other groups.
-        prior = effect.prior if isinstance(effect.prior, Prior | Horseshoe) else None
-        changed[i] = replace(effect, by=by, on=on, prior=prior, spread=None)
-    return changed
-
-
 def side_by_side(graph: StateGraph, shared: pd.DataFrame, separate: pd.DataFrame) -> pd.DataFrame:
     """From two tables of hazard ratios, each indexed by (term, group)."""
     rows, columns = {}, ["estimate", "lower", "upper"]
@@ -85,7 +67,7 @@ def side_by_side(graph: StateGraph, shared: pd.DataFrame, separate: pd.DataFrame
                 if (term, name) in separate.index:
                     rows[term, state, name] = [*separate.loc[(term, name)], False]
     index = pd.MultiIndex.from_tuples(rows, names=["term", "source", "transition"])
-    return in_own_order(pd.DataFrame(list(rows.values()), index, [*columns, "shared"]))
+    return in_order(pd.DataFrame(list(rows.values()), index, [*columns, "shared"]))
 
 
 def _by_term_and_group(table: pd.DataFrame) -> pd.DataFrame:

@@ -51,6 +51,7 @@ class Comparison(NotedTable):
         table, notes = super()._sections()
         parts = self.by_transition["elpd_diff"]
         wide = pd.DataFrame({name: parts.loc[name] for name in self.index[1:]}).round(1)
+        wide = wide[(wide.index != JOINT) | (wide.abs() >= 0.5).any(axis=1)]
         return [table, (f"Difference from {self.index[0]!r}, by transition", [wide]), notes]
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayes_ms.assess.guard import measured_differently
 from bayes_ms.design.layout import Layout
 from bayes_ms.design.shapes import Shape
 from bayes_ms.display import number
@@ -14,6 +15,8 @@ from bayes_ms.spec.sharing import Group
 
 if TYPE_CHECKING:
     from bayes_ms.model import Model
+
+MOST_SHOWN = 4
 
 # By aspect, and then by item: what must be equal, and the words for it.
 type Features = dict[str, dict[str, tuple[object, str]]]
@@ -27,7 +30,13 @@ def differences(models: Mapping[Any, "Model"], *, priors: bool) -> list[str]:
     for other, own in others:
         changes = {aspect: list(_changes(first[aspect], own[aspect])) for aspect in first}
         changes["Covariates"] += _other_values(models[name], models[other])
-        if priors and (moved := _other_priors(models[name], models[other])):
+        if odd := measured_differently(models[name], models[other]):
+            changes["Markers"].append(f"the measurements of {listing(odd)}")
+        moved = _other_priors(models[name], models[other]) if priors else []
+        # Another baseline has other priors as a matter of course.
+        if moved := [
+            own for own in moved if not (changes["Baselines"] and "baseline" in own.split("[")[0])
+        ]:
             changes["Priors"] = [f"those of {listing(moved, quote=False)}"]
         texts = [f"{aspect}: {'; '.join(found)}." for aspect, found in changes.items() if found]
         if changes["Baselines"] and changes["Covariates"]:
@@ -41,7 +50,9 @@ def _changes(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
     for item in ours | theirs:
         (key, old), (other, new) = (own.get(item, (None, "absent")) for own in (ours, theirs))
         if key != other:
-            items.setdefault(f"from {old} to {new}", []).append(item)
+            items.setdefault(f"from {old} to {'other breaks' if new == old else new}", []).append(
+                item
+            )
     return (f"{listing(own, quote=False, most=8)} {text}" for text, own in items.items())
 
 
@@ -99,7 +110,8 @@ def _shape(shape: Shape, priors: bool) -> tuple[object, str]:
     points = tuple(getattr(spec, "cuts", None) or getattr(spec, "knots", None) or ())
     degree, smoothed = getattr(spec, "degree", None), priors and shape.walks
     about = [shape.clock or "", f"degree {degree}" * bool(degree), "smoothed" * smoothed]
-    about.append(f"at {listing(map(number, points), quote=False, most=12)}" * bool(points))
+    where = f"at {', '.join(map(number, points))}" if len(points) <= MOST_SHOWN else "many breaks"
+    about.append(where * bool(points))
     text = f"{kind}({', '.join(filter(None, about))})"
     return (kind, shape.clock, tuple(f"{p:.9g}" for p in points), degree, smoothed), text
 
@@ -114,7 +126,13 @@ def _sharing(
 
 def _reach(layout: Layout, groups: list[Group], by: object) -> tuple[object, str]:
     partition = frozenset(_members(layout, group) for group in groups)
-    words = dict(all="shared", source="by source", transition="by transition", pooled="pooled")
+    words = dict(
+        all="shared",
+        source="by source",
+        destination="by destination",
+        transition="by transition",
+        pooled="pooled",
+    )
     text = words[by] if isinstance(by, str) else f"by {listing(g.label for g in groups)}"
     if len(covered := sorted(frozenset().union(*partition))) < len(layout.transitions):
         text += f" on {listing(covered, quote=False)}"

@@ -34,21 +34,24 @@ def check_same_measurements(models: Mapping[Any, "Model"]) -> None:
     """A score of markers and events together is a density of the measurements too."""
     (name, first), *others = models.items()
     for other, model in others:
-        ours, theirs = (_measurements(own, first.data.ids) for own in (first, model))
-        if ours.keys() != theirs.keys():
-            reason = f"only one models {listing(sorted(ours.keys() ^ theirs.keys()))}"
-        elif odd := [
-            marker
-            for marker, own in ours.items()
-            if own.shape != theirs[marker].shape or not np.allclose(own, theirs[marker], 1e-9, 1e-9)
-        ]:
+        ours, theirs = (set(own.design.layout.markers.names) for own in (first, model))
+        if ours != theirs:
+            reason = f"only one models {listing(sorted(ours ^ theirs))}"
+        elif odd := measured_differently(first, model):
             reason = f"their measurements of {listing(odd)} differ"
         else:
             continue
         raise ModelError(
             f"{name!r} and {other!r} cannot be compared on markers and events together: {reason}. "
-            "Pass of='events' to compare them on the events alone."
+            "Score them on the events alone, with of='events' in compare(), or in loo(), waic() "
+            "or kfold() if you call those."
         )
+
+
+def measured_differently(first: "Model", second: "Model") -> list[str]:
+    ours, theirs = (_measurements(own, first.data.ids) for own in (first, second))
+    pairs = ((name, own, theirs[name]) for name, own in ours.items() if name in theirs)
+    return [n for n, a, b in pairs if a.shape != b.shape or not np.allclose(a, b, 1e-9, 1e-9)]
 
 
 def _measurements(model: "Model", ids: pd.Index) -> dict[str, np.ndarray]:

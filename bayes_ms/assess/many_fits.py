@@ -62,10 +62,14 @@ class Recipe:
 
     def fit(self, data: Histories | None = None) -> "Fit":
         model = self.kind(self.data if data is None else data, self.effects, self.baseline)
-        fit = model.fit(**self.options | dict(progressbar=False))
-        if fit.convergence.interrupted:
-            raise KeyboardInterrupt  # it was meant for the whole study
-        return fit
+        return finished(model.fit(**self.options | dict(progressbar=False)))
+
+
+def finished(fit: "Fit") -> "Fit":
+    """A fit within a study, where Ctrl-C is meant for the whole of it."""
+    if fit.convergence.interrupted:
+        raise KeyboardInterrupt
+    return fit
 
 
 def check_refittable(subject: "Model | Fit") -> None:

@@ -14,16 +14,15 @@ from bayes_ms.data.histories import Histories
 from bayes_ms.data.labels import label
 from bayes_ms.data.risk_sets import event_grid
 from bayes_ms.data.table import NONE
-from bayes_ms.display import Printable, Section, number
+from bayes_ms.display import Printable, Section, in_order, number
 from bayes_ms.errors import DataError, ModelError, unknown
 from bayes_ms.predict import cohorts
 from bayes_ms.predict.arguments import checked_times, interval_ends, one_number
-from bayes_ms.predict.tables import in_own_order
 
 if TYPE_CHECKING:
     import xarray as xr
 
-GRID_POINTS = 101
+GRID_POINTS = 51
 MOST_VALUES = 8  # a numeric column with more is grouped by its quartiles
 MOST_GROUPS = 50
 TITLES = {
@@ -204,7 +203,7 @@ class Estimate(Printable):
                     shift = score * se / (estimate * (1 - estimate))
                     end = special.expit(special.logit(estimate) + shift)
             table[name] = np.where(se > 1e-12, end, estimate)
-        return in_own_order(table)
+        return in_order(table)
 
     def plot(
         self, quantity: str | None = None, *, level: float = 0.95, ax: Any = None
@@ -245,7 +244,12 @@ def report_times(data: Histories, times: Any, clock: str, start: float | None) -
         raise DataError(f"The data must be bms.Histories, not {type(data).__name__}.")
     seen = data.readings(clock, np.arange(len(data.rows)))
     first, last = seen.start.min() if start is None else start, seen.stop.max()
-    times = np.linspace(first, max(first, last), GRID_POINTS) if times is None else times
+    if times is None:
+        # Even steps alone would pass over a burst of events, and over any misfit in it.
+        shares = np.linspace(0, 1, GRID_POINTS)
+        events = seen.stop[(data.rows["destination"].to_numpy() != NONE) & (seen.stop >= first)]
+        busy = np.quantile(events, shares, method="lower") if len(events) else []
+        times = np.union1d(np.linspace(first, max(first, last), GRID_POINTS), busy)
     times = checked_times(times, -np.inf if start is None else start)
     if times.max() > last + seen.tolerance:
         raise ModelError(
@@ -282,7 +286,7 @@ def aalen_johansen(
     Parameters
     ----------
     times
-        By default 101, across follow-up.
+        By default about 100: half evenly spaced, and half at quantiles of the events.
     by
         A column, read when each subject is first seen. A continuous one is cut at its quartiles.
     start, state

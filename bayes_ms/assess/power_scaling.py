@@ -75,7 +75,7 @@ def power_scale(fit: "Fit", quantity: Any, priors: str | Sequence[str] | None) -
             table.loc[usable, group] = found["value"].to_numpy()
     table.loc[~np.isfinite(table["estimate"]), list(totals)] = np.nan
     by_prior, by_data = (table[group] >= THRESHOLD for group in totals)
-    causes = ["prior and data conflict", "rests on the prior"]
+    causes = ["informative prior; possible conflict", "rests on the prior"]
     return table.assign(diagnosis=np.select([by_prior & by_data, by_prior], causes, ""))
 
 
@@ -101,27 +101,39 @@ def _flattened(quantity: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, pd.In
         labels = [one.get_index(dim).to_flat_index() for dim in one.dims]
         rows: pd.Index = pd.MultiIndex.from_product(labels, names=one.dims)
     else:
-        alone = pd.Index([str(quantity.name or "value")])
+        alone: pd.Index = pd.Index([str(quantity.name or "value")])
         rows = one.get_index(one.dims[0]) if one.ndim else alone
     return ordered.to_numpy().reshape(*shape, -1), rows
 
 
 def labelled_draws(result: "Sampled", names: str | Sequence[str] | None) -> pd.DataFrame:
-    """A row of draws for each (quantity, label). A name is a quantity, or one label of one."""
+    """A row of draws for each (quantity, label). A name is a quantity, a label or a term."""
     parameters = result.model.design.parameters
     labels, main = parameters.labels, [own.name for own in parameters.structure.quantities]
     if names is None:
         names = "coefficient" if "coefficient" in labels else "log_baseline"
     tables = []
     for name in [names] if isinstance(names, str) else names:
-        holders = [name] if name in labels else [q for q in main if name in labels[q]]
-        if not holders:
-            known = [*labels, *(text for quantity in main for text in labels[quantity])]
-            raise ModelError(unknown("parameter", name, known))
-        for quantity in holders:
+        found = (
+            {name: labels[name]} if name in labels else _named(name, {q: labels[q] for q in main})
+        )
+        if not found:
+            raise ModelError(unknown("parameter", name, [*labels, *labels.get("coefficient", ())]))
+        for quantity, chosen in found.items():
             index = pd.MultiIndex.from_product(
                 [[quantity], labels[quantity]], names=["quantity", "label"]
             )
             table = pd.DataFrame(result._flat(quantity).T, index)
-            tables.append(table if name in labels else table.loc[[(quantity, name)]])
+            tables.append(table[index.get_level_values("label").isin(chosen)])
     return pd.concat(tables)
+
+
+def _named(name: str, labels: dict[str, list[str]]) -> dict[str, list[str]]:
+    starts = f"{name} | ", f"{name}["
+    found = {
+        quantity: [
+            t for t in own if t == name or (quantity == "coefficient" and t.startswith(starts))
+        ]
+        for quantity, own in labels.items()
+    }
+    return {quantity: own for quantity, own in found.items() if own}

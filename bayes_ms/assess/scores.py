@@ -11,9 +11,9 @@ from bayes_ms.data import checks
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.table import NONE
 from bayes_ms.design.intensities import Intensities
-from bayes_ms.display import Printable, Section, number
+from bayes_ms.display import Printable, Section, in_order, number
 from bayes_ms.errors import DataError, ModelError, counted
-from bayes_ms.numerics.censoring import Censoring
+from bayes_ms.numerics.censoring import log_uncensored
 from bayes_ms.predict import cohorts, engine
 from bayes_ms.predict.arguments import checked_times, one_number, whole_number
 from bayes_ms.predict.profiles import (
@@ -25,7 +25,6 @@ from bayes_ms.predict.profiles import (
     reachable,
     refuse_beyond,
 )
-from bayes_ms.predict.tables import in_own_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +66,30 @@ class Outcomes:
         )
 
     def weights(self, time: float, among: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The inverse chance that a subject's state at this time is known; 0 if it is not."""
-        last = self.data.rows.iloc[self.lasts[among]]
-        exit, final = last["stop"].to_numpy(), last["destination"].to_numpy()
-        absorbed = (final != NONE) & self.data.graph.is_absorbing[final]
-        censoring = Censoring.of(np.full(len(exit), -np.inf), exit, ~absorbed)
+        """The inverse chance that a subject's state at this time is known; 0 if it is not.
+
+        Each state has its own censoring. The mean is 1, unless follow-up has ended.
+        """
+        rows, firsts, lasts = self.data.rows, self.positions[among], self.lasts[among]
+        owner = np.repeat(np.arange(len(firsts)), lengths := lasts + 1 - firsts)
+        own = rows.iloc[np.arange(len(owner)) + (lasts + 1 - lengths.cumsum())[owner]]
+        begin, stop, source = (own[name].to_numpy() for name in ("start", "stop", "source"))
+        exit, final = (rows[name].to_numpy()[lasts] for name in ("stop", "destination"))
+        final = np.where(final == NONE, rows["source"].to_numpy()[lasts], final)
+        absorbed = self.data.graph.is_absorbing[final]
         # If follow-up ends for everyone at this very time, their states at it are still known.
         closes = not (exit > time + self.tolerance).any()
         limit = time - self.tolerance if closes else time + self.tolerance
-        known = np.where(exit > limit, censoring.after(np.array([limit])), censoring.before(exit))
-        return np.asarray(((exit > limit) | absorbed) / np.maximum(known, 1e-300))
+        log_known = np.zeros(len(firsts))
+        for state in np.unique(final[~absorbed]):
+            there, censored = source == state, exit[(final == state) & (exit <= limit)]
+            log_known += np.bincount(
+                owner[there], log_uncensored(begin[there], stop[there], censored), len(firsts)
+            )
+        weights = np.where((exit > limit) | absorbed, np.exp(-log_known), 0)
+        ended = not (exit > limit).any() and not absorbed[exit == exit.max()].all()
+        # The last to be censored in a rare state leave their weight to everyone else.
+        return np.asarray(weights if ended else weights / weights.mean())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,7 +189,7 @@ def score_predictions(
     table = pd.DataFrame(rows, columns=names).set_index(names[:2])
     names = ["time", "state", "bin", "subjects", "predicted", "observed"]
     calibration = pd.DataFrame(points, columns=names).set_index(names[:3])
-    table, calibration = in_own_order(table), in_own_order(calibration)
+    table, calibration = in_order(table), in_order(calibration)
     return Scores(table, calibration, outcomes.start, n, data.n_subjects - n, data.unit)
 
 

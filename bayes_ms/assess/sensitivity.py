@@ -16,6 +16,7 @@ from bayes_ms.assess.many_fits import (
     Folder,
     Runner,
     check_refittable,
+    finished,
     refit,
     seeds,
 )
@@ -125,14 +126,10 @@ def sensitivity(
     models = {name: _changed(frozen, name, own, columns) for name, own in alternatives.items()}
     base: Any = fit
     if base is model:
-        base = model.fit(random_seed=seed, progressbar=progressbar, **options)
+        base = finished(model.fit(random_seed=seed, progressbar=progressbar, **options))
 
     def ratios(own: "Fit") -> pd.DataFrame:
-        table = own.hazard_ratios()
-        if term is None:
-            return table
-        terms = table.index.get_level_values("term")
-        return table[[any(t == c or t.startswith(f"{c}, ") for c in columns) for t in terms]]
+        return own.hazard_ratios(term)
 
     tables = {AS_FITTED: _rows(quantity or ratios, base, null)}
     fits = {AS_FITTED: base} | refit(base, models, runner, seed, options)
@@ -187,7 +184,7 @@ def _changed(frozen: "Model", name: Any, alternative: Any, columns: set[str]) ->
         if isinstance(alternative, Baseline):
             return frozen.replace(baseline=alternative)
         if isinstance(alternative, Mapping):
-            for key in alternative.keys() - (known := ("data", "effects", "baseline")):
+            for key in alternative.keys() - (known := ("data", "effects", "baseline", "visits")):
                 raise ModelError(unknown("argument of Model.replace", key, known))
             return frozen.replace(**alternative)
         if not columns:

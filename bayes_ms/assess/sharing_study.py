@@ -16,11 +16,13 @@ from bayes_ms.assess.many_fits import (
     Folder,
     Runner,
     check_refittable,
+    finished,
     refit,
     seeds,
 )
 from bayes_ms.assess.noted import NotedTable
 from bayes_ms.assess.subject_likelihood import check_has_density
+from bayes_ms.data.graph import StateGraph
 from bayes_ms.design.formulas import ParsedFormula
 from bayes_ms.errors import ModelError, listing, unknown, warn
 from bayes_ms.spec.effects import Effect
@@ -72,7 +74,7 @@ def compare_sharing(
     check_has_density(model.design.layout)
     runner, (seed,) = Runner(executor, folder, progressbar), seeds(random_seed, 1)
     absent = models.pop("absent").fit(random_seed=seed, progressbar=progressbar, **options)
-    fits = dict(absent=absent) | refit(absent, models, runner, seed, options)
+    fits = dict(absent=finished(absent)) | refit(absent, models, runner, seed, options)
     for note in runner.failure_notes():
         warn(note, FailedFitWarning)
     result = compare(fits, ic, of="events")
@@ -106,8 +108,6 @@ def _candidates(model: "Model", covariate: str) -> dict[str, "Model"]:
             rest.append(effect)
             continue
         if isinstance(effect.formula, Feature):
-            if effect.varying and str(effect.formula) == covariate:
-                raise _by_hand(covariate, "is in an effect with varying=")
             (moved if str(effect.formula) == covariate else rest).append(effect)
             continue
         if covariate not in effect.coding.formula.columns:
@@ -127,23 +127,32 @@ def _candidates(model: "Model", covariate: str) -> dict[str, "Model"]:
     if len(moved) > 1:
         raise _by_hand(covariate, "is in several effects")
     effect = moved[0] if moved else Effect(f"`{covariate}`")
-    among = [
-        k for g in make_groups(graph, effect.by, positions(graph, effect.on)) for k in g.transitions
-    ]
-    priors: Any = {}
-    for key, prior in dict(effect.prior or {}).items():  # type: ignore[arg-type]
-        if priors.setdefault(_column(key), prior) != prior:
-            raise _by_hand(covariate, "has priors that differ between its groups")
-    on = None if len(among) == len(graph.transitions) else [graph.transitions[k] for k in among]
     models, seen = dict(absent=frozen.replace(effects=rest)), []
     for name, by in WAYS.items():
-        partition = {group.transitions for group in make_groups(graph, by, sorted(among))}
+        way = reshared(effect, by, graph)
+        among = positions(graph, way.on)
+        partition = {group.transitions for group in make_groups(graph, by, among)}
         if partition not in seen or (by == "pooled" and len(among) > 1):
-            spread = effect.spread if by == "pooled" else None
-            way = replace(effect, by=by, on=on, prior=priors or None, spread=spread)
             models[name] = frozen.replace(effects=[*rest, way])
         seen.append(partition)
     return models
+
+
+def reshared(effect: Effect, by: str, graph: StateGraph) -> Effect:
+    """A stated effect shared in another way, with the transitions and the priors that it had."""
+    groups = make_groups(graph, effect.by, positions(graph, effect.on))
+    among = sorted(k for group in groups for k in group.transitions)
+    on = None if len(among) == len(graph.transitions) else [graph.transitions[k] for k in among]
+    prior: Any = effect.prior
+    if isinstance(stated := effect.prior, Mapping):
+        prior = {_column(key): own for key, own in stated.items()}
+        if any(prior[_column(key)] != own for key, own in stated.items()):
+            raise _by_hand(str(effect.formula), "has priors that differ between its groups")
+    if effect.varying:
+        raise _by_hand(str(effect.formula), "is in an effect with varying=")
+    return replace(
+        effect, by=by, on=on, prior=prior, spread=effect.spread if by == "pooled" else None
+    )
 
 
 def _by_hand(covariate: str, reason: str) -> ModelError:

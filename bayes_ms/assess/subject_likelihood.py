@@ -8,10 +8,10 @@ import pandas as pd
 
 from bayes_ms import limits
 from bayes_ms.data.histories import Histories
+from bayes_ms.design.frailties import of_subjects
 from bayes_ms.design.layout import Layout
 from bayes_ms.design.model_design import Design
 from bayes_ms.errors import ModelError, listing, unknown
-from bayes_ms.spec.effects import Frailty
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,7 +61,8 @@ def log_likelihood_blocks(
     designs = (design.restricted(chosen[i : i + size]) for i in range(0, len(chosen), size))
     if layout.markers:
         return (_joint_block(fit, own, thetas, parts, of) for own in designs)
-    return (_event_block(fit, own, thetas, parts) for own in designs)
+    root = _subject_root(fit, data)
+    return (_event_block(fit, own, thetas, root, parts) for own in designs)
 
 
 def labelled_log_likelihood(fit: "Fit", ids: Any, of: str) -> "xr.DataArray":
@@ -114,20 +115,17 @@ def check_has_density(layout: Layout) -> None:
         )
 
 
-def of_subjects(effect: object, data: Histories) -> bool:
-    """Whether it is a frailty that each subject has alone."""
-    return isinstance(effect, Frailty) and effect.cluster in ("id", data.all_ids.name)
-
-
 def _has_frailty(layout: Layout) -> bool:
     return bool(layout.frailties.blocks)
 
 
-def _event_block(fit: "Fit", design: Design, thetas: np.ndarray, parts: bool) -> Block:
+def _event_block(
+    fit: "Fit", design: Design, thetas: np.ndarray, root: np.ndarray | None, parts: bool
+) -> Block:
     from bayes_ms.assess.frailty_integrals import log_frailty_factor
     from bayes_ms.design.pointwise import Pointwise
 
-    names, root = design.data.graph.transitions, _subject_root(fit, design.data)
+    names = design.data.graph.transitions
     pointwise = Pointwise(design, fit._linear.refinement)
     terms, expected = (np.empty((len(thetas), *pointwise.shape)) for _ in range(2))
     for s, theta in enumerate(thetas):

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayes_ms.backend.sampling import Settings
+from bayes_ms.backend.sampling import Settings, made_so_far
 
 
 def draw_prior(model: pm.Model, names: list[str], draws: int, seed: int) -> dict[str, np.ndarray]:
@@ -25,4 +25,6 @@ def sample_extended(model: pm.Model, settings: Settings, progressbar: bool) -> x
         compute_convergence_checks=False,
         **options,
     )
-    return idata
+    # After Ctrl-C, PyMC returns chains that are short, or padded with NaN.
+    whole = idata["sample_stats"]["energy"].count() == settings.chains * settings.draws
+    return idata if whole else made_so_far(idata)

@@ -61,19 +61,18 @@ class Sampler:
             blocking=False,
         )
         try:
-            positions, statistics = _unpacked(running.wait())
+            trace = running.wait()
         except KeyboardInterrupt:
             with warnings.catch_warnings(action="ignore"):  # ArviZ doubts so short a trace
-                positions, statistics = _as_one_chain(*_unpacked(running.abort()))
-            if positions.shape[1] < LEAST_DRAWS:
-                raise
+                trace = made_so_far(running.abort())
         except BaseException:
             running.cancel()
             raise
+        positions = trace["posterior"]["position"].to_numpy()
         stated = self.density.stated(positions, out=positions)
         sizes = self.problem.sizes
         parts = np.split(stated, np.cumsum(list(sizes.values()))[:-1], axis=-1)
-        return dict(zip(sizes, parts, strict=True)), statistics
+        return dict(zip(sizes, parts, strict=True)), trace["sample_stats"].to_dataset()
 
     def _nutpie_model(self) -> CompiledPyMCModel:
         start, jitter = self.problem.geometry.start, self.problem.geometry.jitter
@@ -101,19 +100,16 @@ class Sampler:
         )
 
 
-def _unpacked(trace: xr.DataTree) -> tuple[np.ndarray, xr.Dataset]:
-    if "posterior" not in trace or "position" not in trace["posterior"]:
-        raise KeyboardInterrupt  # nothing else ends a run before its first draw
-    return trace["posterior"]["position"].to_numpy(), trace["sample_stats"].to_dataset()
-
-
-def _as_one_chain(positions: np.ndarray, statistics: xr.Dataset) -> tuple[np.ndarray, xr.Dataset]:
+def made_so_far(trace: xr.DataTree) -> xr.DataTree:
     """Interrupted chains differ in length, so only end to end can they keep every draw."""
-    made = ~np.isnan(positions[..., 0])
-    joined = {
-        name: (("chain", "draw"), own.to_numpy()[made][None])
-        for name, own in statistics.items()
-        if own.dims == ("chain", "draw")
-    }
-    coords = dict(chain=[0], draw=np.arange(made.sum()))
-    return positions[made][None], xr.Dataset(joined, coords, statistics.attrs | {INTERRUPTED: 1})
+    energy = trace["sample_stats"].get("energy") if "sample_stats" in trace else None
+    if energy is None or (made := energy.notnull().to_numpy()).sum() < LEAST_DRAWS:
+        raise KeyboardInterrupt
+    at = [xr.DataArray(own[None], dims=("one", "kept")) for own in np.nonzero(made)]
+    joined = trace.copy()
+    for name in ("posterior", "sample_stats"):
+        kept = trace[name].to_dataset().drop_vars(["chain", "draw"]).isel(chain=at[0], draw=at[1])
+        kept = kept.rename(one="chain", kept="draw")
+        joined[name] = kept.assign_coords(chain=[0], draw=np.arange(made.sum()))
+    joined["sample_stats"].attrs[INTERRUPTED] = 1
+    return joined

@@ -67,8 +67,9 @@ def follow_events(
                 ambiguous[tied].append(person)
             elif not path and set(tied) != {start}:
                 barred[start, next(to for to in tied if to != start)].append(person)
-            unused = len(set(tied) - {start, *path})
-            problems.note("events set aside that tie with an allowed one", unused)
+            for unused in sorted(set(tied) - {start, *path}) if path else ():
+                lost, kept = graph.states[unused], graph.states[path[-1]]
+                problems.note(f"events {lost!r} set aside, as {kept!r} is entered then", 1)
             source[i : i + len(path)], destination[i : i + len(path)] = (start, *path)[:-1], path
             current[person] = (start, *path)[-1]
 

@@ -10,10 +10,13 @@ import pandas as pd
 
 from bayes_ms.data.clocks import ClockDefinition
 from bayes_ms.data.graph import StateGraph
+from bayes_ms.data.histories import STATE_ENTRY
 from bayes_ms.design.intensities import ClockReadings
 from bayes_ms.design.layout import Layout, TransitionLayout
 from bayes_ms.numerics.pieces import piece_of
 from bayes_ms.numerics.quadrature import subdivided
+
+INSTANT = 1e-7  # as a share of a clock's span
 
 type Key = tuple[int, int]  # transition, stratum
 
@@ -54,6 +57,13 @@ class FittedIntensities:
     def transitions(self) -> list["FittedTransition"]:
         return [FittedTransition(self, own) for own in self.layout.transitions]
 
+    @cached_property
+    def is_markov(self) -> bool:
+        return not any(
+            "duration" in own.shapes or STATE_ENTRY in own.columns
+            for own in self.layout.transitions
+        )
+
     def take(self, draws: np.ndarray) -> Self:
         chosen = self.draws[draws]
         arrays = dict(
@@ -74,7 +84,8 @@ class FittedTransition:
     def breaks(self) -> dict[str, np.ndarray]:
         breaks = {c: self.layout.breaks(c, self.whole.refinement) for c in self.layout.shapes}
         if cox := self.layout.cox:
-            jumps = [self._jump_times(s) for s in range(len(self.layout.stratification[1]))]
+            strata = range(len(self.layout.stratification[1]))
+            jumps = [self._jump_cuts(stratum, cox.clock) for stratum in strata]
             breaks[cox.clock] = np.unique(np.concatenate([breaks[cox.clock], *jumps]))
         if self.layout.associations:
             cells = subdivided(self.layout.markers.breaks, self.whole.refinement)
@@ -142,18 +153,31 @@ class FittedTransition:
         times = self.whole.jumps.times if self.whole.jumps else {}
         return times.get((self.layout.index, stratum), np.empty(0))
 
+    def _jump_cuts(self, stratum: int, clock: str) -> np.ndarray:
+        """Each jump is spread over the piece that ends at it: an instant, in a Markov model.
+
+        Elsewhere it is the time since the jump before, as the renewal equations need densities.
+        """
+        times, (low, high) = self._jump_times(stratum), self.span[clock]
+        if not len(times):
+            return times
+        ends = np.unique(times[times > low]) if times[-1] > low else np.array([high])
+        if not self.whole.is_markov:
+            return ends
+        width = np.minimum(INSTANT * (high - low), np.diff(ends, prepend=low) / 2)
+        return np.union1d(ends, ends - width)
+
     def _spread_jumps(self, stratum: int, clock: str) -> tuple[np.ndarray, np.ndarray]:
-        """Cuts and rates that spread each jump over the time since the one before."""
-        times, whole, (low, high) = self._jump_times(stratum), self.whole, self.span[clock]
-        if not len(times) or whole.jumps is None:
-            return times, np.zeros((len(whole.draws), 1))
-        cuts = np.unique(times[times > low]) if times[-1] > low else np.array([high])
-        firsts = np.flatnonzero(np.diff(np.searchsorted(cuts, times), prepend=-1))
-        sizes = np.add.reduceat(
-            whole.jumps.sizes((self.layout.index, stratum), whole.draws), firsts, 1
-        )
+        """Cuts and rates whose integral makes the jumps."""
+        cuts, whole, low = self._jump_cuts(stratum, clock), self.whole, self.span[clock][0]
+        sizes = np.zeros((len(whole.draws), len(cuts) + 1))
+        if len(cuts) and whole.jumps is not None:
+            piece = np.searchsorted(cuts, self._jump_times(stratum))
+            firsts = np.flatnonzero(np.diff(piece, prepend=-1))
+            each = whole.jumps.sizes((self.layout.index, stratum), whole.draws)
+            sizes[:, piece[firsts]] = np.add.reduceat(each, firsts, 1)
         pace = whole.clocks[clock].rate if clock in whole.clocks else 1.0
-        return cuts, np.pad(sizes * pace / np.diff(cuts, prepend=low), ((0, 0), (0, 1)))
+        return cuts, sizes * pace / np.append(np.diff(cuts, prepend=low), 1)
 
 
 def latent_columns(n: int) -> list[str]:

@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayes_ms.data.checks import opens_subject
 from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.labels import label
+from bayes_ms.data.problems import Problems
 from bayes_ms.design.covariances import Covariances, Dot
 from bayes_ms.design.parameters import ParameterList, Parameters
 from bayes_ms.design.prior_choice import check_keys, choose
@@ -36,6 +38,43 @@ def state_frailty(frailty: Frailty, graph: StateGraph) -> Frailty:
     names = [g.label for g in make_groups(graph, frailty.by, positions(graph, frailty.on))]
     check_keys(frailty.prior, names, "frailty group")
     return replace(frailty, prior={name: choose(frailty.prior, [name], SPREAD) for name in names})
+
+
+def of_subjects(effect: object, data: Histories) -> bool:
+    """Whether it is a frailty that each subject has alone, under whatever column."""
+    if not isinstance(effect, Frailty):
+        return False
+    rows, clusters = _clusters_of(effect, data, positions(data.graph, effect.on))
+    subjects = data.rows["subject"].to_numpy()[rows]
+    pairs = pd.DataFrame(dict(subject=subjects, cluster=clusters)).drop_duplicates()
+    return bool((pairs.nunique() == len(pairs)).all())
+
+
+def check_entered_together(effects: Sequence[object], data: Histories) -> None:
+    if any(of_subjects(effect, data) for effect in effects):
+        first, problems = data.rows[opens_subject(data.rows)], Problems(data.all_ids)
+        problems.add(
+            "A subject's own Frailty does not combine with delayed entry, because those who were "
+            "seen are a selection of the less frail. Observation starts later than for the others",
+            first["subject"][first["start"] > first["start"].min()].to_numpy(),
+            "Count time from each subject's entry, with origin=, and put the other time scale in "
+            "clocks=. The frailty is then that among those who enter.",
+        )
+        problems.raise_faults()
+
+
+def _clusters_of(
+    frailty: Frailty, data: Histories, among: Sequence[int]
+) -> tuple[np.ndarray, pd.Index]:
+    """The intervals that the frailty acts on, and each one's cluster."""
+    groups, column = (
+        make_groups(data.graph, frailty.by, positions(data.graph, frailty.on)),
+        frailty.cluster,
+    )
+    rows = data.at_risk(k for group in groups for k in group.transitions if k in among)
+    if column in ("id", data.all_ids.name):
+        return rows, data.all_ids[data.rows["subject"].to_numpy()[rows]]
+    return rows, pd.Index(data.values([column], rows, [column])[column])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +125,8 @@ class Clusters:
         self.layout, self.first = layout, first
         self.codes, self.starts, self.labels = list[np.ndarray](), list[int](), list[str]()
         for block in layout.blocks:
-            at_risk = data.at_risk(k for group in block.groups for k in group.transitions)
-            if (column := block.spec.cluster) in ("id", data.all_ids.name):
-                values = data.all_ids[data.rows["subject"].to_numpy()[at_risk]]
-            else:
-                values = pd.Index(data.values([column], at_risk, [column])[column])
+            column, among = block.spec.cluster, [k for g in block.groups for k in g.transitions]
+            at_risk, values = _clusters_of(block.spec, data, among)
             codes = np.full(len(data.rows), -1)
             codes[at_risk], levels = pd.factorize(values, sort=True)
             if len(levels) < 2:

@@ -33,8 +33,8 @@ def check_clocks(design: Design) -> list[str]:
             elif share < overlap.WEAK:
                 weak.append(
                     f"On {names[transition.index]}, the clocks {a!r} and {b!r} nearly coincide "
-                    f"(overlap {share:.2g}), so which of them carries a pattern rests largely on "
-                    "the prior. See data.lexis()."
+                    f"(overlap {share:.2g}), so the data say little of which of them carries a "
+                    "pattern. See data.lexis()."
                 )
     for (a, b), ks in coinciding.items():
         rest = [name for k, name in enumerate(names) if k not in ks]

@@ -12,7 +12,6 @@ from bayes_ms import limits
 from bayes_ms.data import checks
 from bayes_ms.data.histories import Histories
 from bayes_ms.data.problems import Problems
-from bayes_ms.data.table import as_frame
 from bayes_ms.data.visits import Visits, read_visits
 from bayes_ms.design.markers import SIGMA, MarkerLayout
 from bayes_ms.design.prior_choice import check_keys, choose
@@ -39,17 +38,15 @@ class Measurements:
 
     @classmethod
     def of(cls, marker: Marker, data: Histories, until: float | None = None) -> Self:
-        frame, own = None if marker.visits is None else as_frame(marker.visits), marker.coding
+        frame, own = marker.visits, marker.coding
         if frame is None and until is None:
             raise DataError(f"The marker {marker.name!r} has no visits.")
         columns = [] if frame is None else list(frame.columns)
         formula = (
             own.formula if own else MarkerFormula.of(marker.formula, [*columns, *data.covariates])
         )
-        # Simulated visits hold the response itself, under the marker's name.
-        direct = (
-            own and marker.name in columns and not set(formula.response.columns) <= set(columns)
-        )
+        # Simulated visits hold the response itself, in a column such as "log(bili)".
+        direct = own and marker.response in set(columns) - set(formula.response.columns)
         used = dict.fromkeys(name for part in formula.parts for name in part.columns)
         visits = read_visits(
             data,
@@ -57,7 +54,7 @@ class Measurements:
             id=formula.id,
             time=marker.time,
             unit=marker.unit,
-            measured=[marker.name] if direct else formula.response.columns,
+            measured=[marker.response] if direct else formula.response.columns,
             covariates=[name for name in used if name != marker.time],
             factors={name for part in formula.parts for name in part.factors},
             until=until,
@@ -158,11 +155,17 @@ def measure(
     distinct: dict[str, Any] = {}
     for marker in markers:
         first = distinct.setdefault(marker.name, marker)
-        if (first.formula, first.time) != (marker.formula, marker.time):
+        if not _alike(first, marker):
             raise ModelError(f"Two different markers are called {marker.name!r}. Give one name=.")
     if distinct:
         check_followed_throughout(data)
     return {name: Measurements.of(marker, data, until) for name, marker in distinct.items()}
+
+
+def _alike(a: Marker, b: Marker) -> bool:
+    stated = "formula", "time", "unit", "prior", "sigma", "spread"
+    same_visits = b.visits is None if a.visits is None else a.visits.equals(b.visits)
+    return same_visits and all(getattr(a, name) == getattr(b, name) for name in stated)
 
 
 def check_followed_throughout(data: Histories) -> None:

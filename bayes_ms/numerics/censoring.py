@@ -34,3 +34,14 @@ class Censoring:
         level = self.before(least) * (1 - rng.random(len(least)))
         passed = np.searchsorted(-self.remaining[1:], -level, side="right")
         return np.asarray(np.maximum(np.append(self.times, last)[passed], least))
+
+
+def log_uncensored(start: np.ndarray, stop: np.ndarray, censored: np.ndarray) -> np.ndarray:
+    """The log chance of passing through each interval [start, stop), from the `censored` times."""
+    times, counts = np.unique(censored, return_counts=True)
+    first, last = np.searchsorted(times, start), np.searchsorted(times, stop)
+    size = len(times) + 1
+    staying = np.cumsum(np.bincount(first, minlength=size) - np.bincount(last, minlength=size))[:-1]
+    steps = np.log(np.where(staying > 0, staying / (staying + counts), 1))
+    totals = np.append(0, steps.cumsum())
+    return np.asarray(totals[last] - totals[first])

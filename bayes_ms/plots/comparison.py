@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayes_ms.plots.style import GREY, colour, literal, log_scale, panels
+from bayes_ms.plots.style import GREY, colour, ink, literal, log_scale, panels
 
 MOST_PANELS = 40
 SHADES = dict(above=colour(1), below=colour(0), unclear=GREY)
@@ -18,7 +18,7 @@ def elpd_differences(table: pd.DataFrame, parts: pd.DataFrame, ax: Any) -> np.nd
     height = 1.3 + max(0.4 * len(names), len(transitions) * (0.15 + 0.1 * len(names)))
     whole, split = axes = panels(ax, 2, (4.6, height))
     for i, name in enumerate(names):
-        style = dict(fmt="o", color=colour(i - 1) if i else "k", markersize=5)
+        style = dict(fmt="o", color=colour(i - 1) if i else ink(), markersize=5)
         whole.errorbar(table["elpd_diff"].iloc[i], i, xerr=table["dse"].iloc[i], **style)
         if i:
             own, shift = parts.loc[name], 0.7 * (i / len(names) - 0.5)
@@ -38,7 +38,7 @@ def sensitivity_panels(
     keys = table.droplevel(0).index
     distinct = keys.unique()
     _check_panels(len(distinct), "Narrow the study with term= or quantity=.")
-    size = (3.8, 3.0 if grid else 1.2 + 0.3 * len(names))
+    size = (3.8, 3.0 if grid else 1.4 + 0.3 * len(names))
     axes = panels(ax, len(distinct), size)
     for panel, key in zip(axes, distinct, strict=True):
         own = table[keys.isin([key])]
@@ -52,9 +52,9 @@ def sensitivity_panels(
                 face = shade if row["converged"] else "none"
                 panel.plot(row["estimate"], y, "o", color=shade, markerfacecolor=face)
             _rows(panel, names)
-            panel.set_xlabel("Estimate and interval")
+            panel.set_xlabel(_axis(null) + "\n(grey if it holds the line)" * (not np.isnan(null)))
         if not np.isnan(null):
-            (panel.axhline if grid else panel.axvline)(null, color="k", linewidth=0.8, zorder=0)
+            (panel.axhline if grid else panel.axvline)(null, color=ink(), linewidth=0.8, zorder=0)
         if null == 1 and (own["lower"] > 0).all():
             log_scale(panel, "y" if grid else "x")
         panel.set_title(_title(key), fontsize=10)
@@ -76,7 +76,11 @@ def _along_grid(panel: Axes, table: pd.DataFrame, fitted: Any, tips: pd.Series) 
         panel.annotate(f" tips at {at:.3g}", (at, 0.03), **place)  # type: ignore[arg-type]
     if len(x) and x[0] > 0 and x[-1] > 10 * x[0]:
         log_scale(panel, "x")
-    panel.set(xlabel="Alternative", ylabel="Estimate and interval")
+    panel.set(xlabel="Alternative", ylabel=_axis(table["null"].iloc[0]))
+
+
+def _axis(null: float) -> str:
+    return f"{'Ratio' if null == 1 else 'Estimate'}, with its interval"
 
 
 def prior_and_posterior(prior: pd.DataFrame, posterior: pd.DataFrame, ax: Any) -> np.ndarray:

@@ -39,14 +39,16 @@ def state_graph(
         box = dict(boxstyle="round,pad=0.55", facecolor=fill, edgecolor="#444444")
         x, y = place[i]
         # Boxes are drawn first, because an arrow is cut at a box's outline as last drawn.
-        text = ax.text(x, y, style.literal(state), ha="center", va="center", bbox=box, zorder=1)
+        text = ax.text(
+            x, y, style.literal(state), ha="center", va="center", bbox=box, zorder=1, color="k"
+        )
         boxes.append(text.get_bbox_patch())
     for (g, h), curve, n, (x, y) in zip(pairs, curves, events, _spots(curves, place), strict=True):
         arrow = _arrow(curve, boxes[g], boxes[h], ax)
         arrow.set(color=style.colour(0) if n else style.GREY, linestyle="-" if n else ":", zorder=2)
         ax.add_patch(arrow)
         box = dict(boxstyle="round,pad=0.15", facecolor="white", edgecolor="none")
-        ax.text(x, y, f"{n:,}", ha="center", va="center", fontsize=9, bbox=box, zorder=3)
+        ax.text(x, y, f"{n:,}", ha="center", va="center", fontsize=9, bbox=box, zorder=3, color="k")
     return ax
 
 

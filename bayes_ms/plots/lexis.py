@@ -70,10 +70,12 @@ def _plane(
     unit: str | None,
 ) -> None:
     x, y = edges
-    seen = rate[rate > 0]
-    norm = LogNorm(seen.min() / 1.5, seen.max() * 1.1) if len(seen) else LogNorm(0.1, 1)
+    # A sparse cell's rate is mostly noise, and would take up the whole scale.
+    seen = rate[(rate > 0) & (events >= min(sparse, events.max()))]
+    low, high = (seen.min() / 1.5, seen.max() * 1.1) if len(seen) else (0.1, 1)
+    norm = LogNorm(low, high)
     colours = colormaps["YlOrRd"].with_extremes(bad=_EMPTY, under="white")
-    shown = np.where(rate == 0, np.finfo(float).tiny, rate)
+    shown = np.where(rate == 0, np.finfo(float).tiny, rate.clip(low, high))
     mesh = ax.pcolormesh(x, y, shown.T, cmap=colours, norm=norm)
     if len(seen):
         per = f"per {unit.removesuffix('s')}" if unit else "per unit of time"

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from bayes_ms.plots.style import GREY, colour, literal, log_scale, panels, with_unit
+from bayes_ms.plots.style import GREY, colour, ink, literal, log_scale, panels, with_unit
 
 MOST_POINTS = 5_000  # beyond which they only overlap
 
@@ -36,7 +36,7 @@ def _points(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
         x[::step],
         y[::step],
         s=16 if few else 4,
-        color="k" if few else GREY,
+        color=ink() if few else GREY,
         alpha=1 if few else 0.35,
         linewidths=0,
     )
@@ -53,6 +53,11 @@ def paths(
             own.axvline(landmark, color=GREY, linestyle=":")
         own.set(xlabel=with_unit("time", unit), ylabel=literal(path.marker))
         own.set_title(literal(path.title), fontsize=10)
+    for marker in {path.marker for path in shown}:
+        alike = [own for own, path in zip(axes, shown, strict=True) if path.marker == marker]
+        limits = np.array([own.get_ylim() for own in alike])
+        for own in alike:
+            own.set_ylim(limits.min(), limits.max())
     return axes
 
 
@@ -90,9 +95,10 @@ def checks(
     normal.set(xlabel="Normal quantile", ylabel="Residual")
     for i, (quantile, rows) in enumerate(repeats.groupby("quantile")):
         own = rows.droplevel("quantile")
-        _band(quantiles, own, i, f"{quantile:.0%} quantile")
+        _band(quantiles, own, i, f"{quantile:.0%}")
         quantiles.plot(own.index, own["observed"], "o", color=colour(i), markersize=4)
     quantiles.set(xlabel=with_unit("time", unit), ylabel=literal(marker))
-    quantiles.set_title("Observed (points) and repeated (bands)", fontsize=10)
-    quantiles.legend(fontsize=8)
+    quantiles.set_title("Quantiles: observed and repeated", fontsize=10)
+    quantiles.margins(y=0.15)
+    quantiles.legend(fontsize=8, loc="upper center", ncols=3)
     return axes

@@ -40,8 +40,10 @@ def label_panels(axes: np.ndarray, x: str, y: str) -> None:
 def add_legend(axes: np.ndarray, handles: list[Any], own_figure: bool) -> None:
     """Under a figure that the plot made, and otherwise inside the first axes."""
     if own_figure and handles:
-        columns = min(len(handles), 2 * len(axes) + 1, 6)
-        figure = axes[0].figure
+        rows = -(-len(handles) // min(2 * len(axes) + 2, 6))
+        columns, figure = -(-len(handles) // rows), axes[0].figure
+        # matplotlib fills columns first, but people read rows.
+        handles = [own for column in range(columns) for own in handles[column::columns]]
         figure.set_figheight(figure.get_figheight() + 0.25 * -(-len(handles) // columns))
         figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False)
     elif handles:

@@ -1,5 +1,6 @@
 """Hazard ratios: as a forest, and along a clock."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from bayes_ms.plots.style import GREY, colour, literal, log_scale, one_axes, panels, with_unit
+from bayes_ms.plots.style import GREY, colour, ink, literal, log_scale, one_axes, panels, with_unit
 
 MOST_TICKS = 2_000  # of a rug, beyond which they only overlap
 
@@ -33,7 +34,8 @@ def forest(table: pd.DataFrame, level: float, ax: Axes | None) -> Axes:
     for term, own in by_term:
         per = own["per"].iloc[0]
         headings.append(len(ticks))
-        ticks[y] = literal(per if str(term) in per else f"{term}: {per}")
+        name = re.sub(r"\[T\..*?\]", "", str(term))  # `per` gives the levels
+        ticks[y] = literal(per if name in per else f"{name}: {per}")
         for row in own.to_dict("records"):
             y += 1
             ticks[y] = literal(row["applies_to"])
@@ -72,13 +74,13 @@ def ratio_curves(curves: Sequence[RatioCurve], level: float, ax: Any) -> np.ndar
         height = own.get_xaxis_transform()
         own.fill_between(
             time, 0, 1, where=curve.unsupported, transform=height, facecolor="none",
-            edgecolor=GREY, alpha=0.5, hatch="//", linewidth=0, label="few events",
+            edgecolor=GREY, alpha=0.3, hatch="////", linewidth=0, label="few events",
         )  # fmt: skip
         events = curve.events[:: 1 + len(curve.events) // MOST_TICKS]
         rug = LineCollection(
             [[(t, 0), (t, 0.04)] for t in events],
             transform=height,
-            color="k",
+            color=ink(),
             alpha=0.4,
             linewidth=0.6,
         )

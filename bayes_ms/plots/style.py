@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,6 +16,11 @@ GREY = "#888888"
 
 def colour(i: int) -> str:
     return COLOURS[i % len(COLOURS)]
+
+
+def ink() -> Any:
+    """Black, or white under a dark style."""
+    return plt.rcParams["text.color"]
 
 
 def literal(text: object) -> str:

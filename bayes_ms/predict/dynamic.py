@@ -261,7 +261,7 @@ def stayed(
     unbroken = (
         not (states.any() or could_return) if duration is None else np.allclose(duration, start)
     )
-    if start and not unbroken:
+    if (start or duration is not None) and not unbroken:
         raise ModelError(
             "With markers, a prediction depends on the whole history so far. Give newdata as "
             "Histories that reach the start; or say that the subject has been in this state from "

@@ -15,10 +15,13 @@ from bayes_ms.predict.profiles import Subjects, covariates, declared_clocks
 
 
 class Study(NamedTuple):
-    """Simulated histories, and visits with a column for each marker, named as it is."""
+    """Simulated histories, and visits with a column for each marker's response.
+
+    If the markers' columns clash, `visits` is a dict of tables by marker.
+    """
 
     data: Histories
-    visits: pd.DataFrame
+    visits: Any
 
 
 def subjects_of(
@@ -85,13 +88,16 @@ def simulate(
     times = np.unique(finite(schedule, "visits"))
     exits = data.rows.groupby("subject")["stop"].max()
     who, when = np.nonzero(times <= exits.to_numpy()[:, None])
-    subject, visits = exits.index.to_numpy()[who], dict[str, Any]()
+    subject, tables = exits.index.to_numpy()[who], {}
     for marker, noise in zip(markers.markers, sigma, strict=True):
-        unit = unit_name(marker.unit)
-        true = (latent[subject] * markers.functions(marker.value, times[when])).sum(axis=1)
-        visits[marker.coding.id] = data.all_ids[subject]
-        visits[marker.time] = (
-            convert(times[when], data.unit, unit) if data.unit and unit else times[when]
-        )
-        visits[marker.name] = marker.coding.mean + true + noise * rng.standard_normal(len(who))
-    return Study(data, pd.DataFrame(visits))
+        unit, at = unit_name(marker.unit), times[when]
+        true = (latent[subject] * markers.functions(marker.value, at)).sum(axis=1)
+        columns = {
+            marker.coding.id: data.all_ids[subject],
+            marker.time: convert(at, data.unit, unit) if data.unit and unit else at,
+            marker.response: marker.coding.mean + true + noise * rng.standard_normal(len(who)),
+        }
+        tables[marker.name] = pd.DataFrame(columns)
+    whole = pd.DataFrame({name: own for table in tables.values() for name, own in table.items()})
+    agree = all(whole[table.columns].equals(table) for table in tables.values())
+    return Study(data, whole if agree else tables)

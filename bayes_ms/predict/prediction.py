@@ -10,10 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from bayes_ms.data.labels import label
-from bayes_ms.display import Printable, Section, number
+from bayes_ms.display import Printable, Section, in_order, number
 from bayes_ms.errors import ModelError, counted, unknown
 from bayes_ms.predict.arguments import interval_ends
-from bayes_ms.predict.tables import in_own_order
 
 DRAWS = ("chain", "draw")
 TITLES = {
@@ -40,7 +39,7 @@ def summarise(values: xr.DataArray, level: float = 0.95) -> pd.DataFrame:
     if "extrapolated" in values.coords and values["extrapolated"].any():
         beyond = values["time"].to_numpy()[values["extrapolated"].to_numpy()]
         table["extrapolated"] = index.get_level_values("time").isin(beyond)
-    return in_own_order(table)
+    return in_order(table)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,7 +147,9 @@ class Quantities(Printable):
             *([f"Extrapolated. {attrs['beyond']}"] if attrs["beyond"] else []),
             f"Quantities: {', '.join(TITLES)}.",
         ]
-        mean = self.occupancy[..., :_ROWS_SHOWN, :, :].mean(DRAWS if draws else ())
+        each = min(sizes["time"], max(_ROWS_SHOWN // sizes[rows], 3))
+        shown = np.linspace(0, sizes["time"] - 1, each).round().astype(int)
+        mean = self.occupancy[..., :_ROWS_SHOWN, shown, :].mean(DRAWS if draws else ())
         index = pd.MultiIndex.from_product([mean.indexes[rows], mean.indexes["time"]])
         table = pd.DataFrame(mean.to_numpy().reshape(len(index), -1), index, mean.indexes["state"])
         more = sizes[rows] * sizes["time"] > _ROWS_SHOWN

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_ms.data.histories import Histories
 from bayes_ms.design.intensities import Intensities
+from bayes_ms.errors import ModelError
 from bayes_ms.predict.profiles import Subjects
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ class Predictor:
             One row for each profile, with the covariates and the columns that define any declared
             clock: a data frame, a dict, or `Histories`, whose subjects are taken as first seen.
         times, start
-            Readings of the "time" clock. By default 101 times, up to the end of follow-up.
+            Readings of the "time" clock. By default 101 times, ever further apart, up to the end
+            of follow-up.
         state
             The state at `start`, or one for each row. By default the graph's first.
         duration
@@ -108,6 +110,8 @@ class Predictor:
 
         intensities = self._intensities()
         cohort = self._cohort() if newdata is None else newdata
+        if cohort is None:
+            raise ModelError("This result holds no subjects to average over. Pass newdata.")
         subjects = Subjects.of(intensities, cohort, state, duration)
         title = f"Standardised over {len(subjects.frame):,} subjects"
         rows = requests.each_scenario(intensities, subjects, at, weights)

@@ -52,7 +52,8 @@ class Request:
         if (times := self.times) is None:
             if not start < intensities.follow_up[1] < np.inf:
                 raise ModelError("Say when to predict, with times=.")
-            times = np.linspace(start, intensities.follow_up[1], 101)
+            # Closer together at first, where most happens in many studies.
+            times = start + (intensities.follow_up[1] - start) * np.linspace(0, 1, 101) ** 2
         times = checked_times(times, start)
         beyond, reason = profiles.beyond_data(intensities, times)
         refuse_beyond(reason, self.extrapolate)

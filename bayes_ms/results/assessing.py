@@ -125,7 +125,7 @@ class Assessing:
         return with_log_densities(self._fit)
 
     def log_ratio_draws(self, **options: Any) -> "xr.DataArray":
-        """The draws of the logs of `hazard_ratios`, whose delta, at, versus and times it takes."""
+        """The draws of the logs of `hazard_ratios`, whose arguments it takes, by keyword."""
         rows = list(self._fit._ratio_rows(**options))
         index = pd.concat([pd.DataFrame(keys, range(len(times))) for _, times, keys in rows])
         values = [self._fit._log_ratio(ratio, times).values for ratio, times, _ in rows]
@@ -167,7 +167,7 @@ class Assessing:
     def prior_and_posterior(self, parameters: Names = None, *, level: float = 0.95) -> pd.DataFrame:
         """Each parameter before and after the data. `contraction` is the share of variance lost.
 
-        `parameters` are names in `idata`, such as "frailty_sd", or single labels, such as
+        `parameters` are names in `idata`, such as "frailty_sd"; terms; or single labels, such as
         "age | all". By default they are the coefficients.
         """
         prior, posterior = self._before_and_after(parameters)

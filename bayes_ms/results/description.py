@@ -23,6 +23,7 @@ from bayes_ms.spec.time_functions import Flexible, Linear, Piecewise, Spline
 SHARING = {
     "transition": "one coefficient for each transition",
     "source": "one coefficient for each source state, shared by its exits",
+    "destination": "one coefficient for each state entered, from wherever",
     "all": "one coefficient shared by the transitions",
     "pooled": "one coefficient for each transition, pooled within source states and over them",
 }

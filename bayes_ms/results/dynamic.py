@@ -82,6 +82,7 @@ class Dynamic(Markers, Predicting):
         start: float = 0,
         duration: Any = None,
         path: Any = None,
+        frailty: str = "marginal",
         draws: int | None = PREDICTION_DRAWS,
         extrapolate: bool = False,
         tolerance: float = 1e-4,
@@ -98,7 +99,7 @@ class Dynamic(Markers, Predicting):
             raise ModelError("The histories give the state and its duration. Leave those out.")
         landmark = dynamic.Landmark(intensities, self._marker_scales, data, visits, start, draws)
         return landmark.predict(
-            times, path, extrapolate, engine.Options("marginal", tolerance, progressbar)
+            times, path, extrapolate, engine.Options(frailty, tolerance, progressbar)
         )
 
     def _score_markers(

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from bayes_ms.assess.many_fits import check_refittable, finished
 from bayes_ms.data.histories import Histories
 from bayes_ms.errors import ModelError
 from bayes_ms.predict.predictor import Predictor
@@ -45,7 +46,7 @@ class Predicting(Predictor):
         Parameters
         ----------
         times
-            By default 101, across follow-up.
+            By default about 100: half evenly spaced, and half at quantiles of the events.
         by
             A column, read when each subject is first seen; it need not be in the model. A
             continuous one is cut at its quartiles.
@@ -123,14 +124,20 @@ class Predicting(Predictor):
             For `Model.fit`, such as `random_seed`.
         """
         from bayes_ms.assess import checks_sharing as sharing
+        from bayes_ms.assess.sharing_study import reshared
 
         result: Any = self
         model, both = result.model, list[Any]()
         if getattr(self, "_group", None) == "prior":
             raise ModelError("check_sharing compares estimates. Call it on fit() or mle().")
-        chosen = sharing.chosen_effects(model.effects, effect)
+        check_refittable(result)
+        model = model.freeze()
+        chosen, graph = sharing.chosen_effects(model.effects, effect), model.data.graph
         for by in ("source", "transition"):
-            effects = sharing.with_sharing(model.effects, chosen, by)
+            effects = [
+                reshared(own, by, graph) if i in chosen and own.by != by else own
+                for i, own in enumerate(model.effects)
+            ]
             same = all(model.effects[i].by == by for i in chosen)
             both.append(self if same else self._refitted(model.replace(effects=effects), options))
         shared, separate = (own.hazard_ratios(level=level) for own in both)
@@ -140,7 +147,7 @@ class Predicting(Predictor):
     def _refitted(self, model: Any, options: dict[str, Any]) -> Any:
         """Another model, fitted as this result was."""
         from_draws = bool(self._intensities().draw_shape)
-        return model.fit(**options) if from_draws else model.mle(**options)
+        return finished(model.fit(**options)) if from_draws else model.mle(**options)
 
     def score(
         self,
@@ -157,7 +164,7 @@ class Predicting(Predictor):
         """Brier score, AUC and calibration of predicted occupancy, by state and time.
 
         Subjects under observation at `start` are predicted from their state and covariates then.
-        Outcomes are weighted by the inverse Kaplan-Meier chance of being uncensored.
+        Outcomes are weighted by the inverse chance of being uncensored, which may differ by state.
 
         Parameters
         ----------

@@ -1,6 +1,6 @@
 """Intensities along their clocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_ms.data.graph import Transition
 from bayes_ms.design.layout import TransitionLayout
 from bayes_ms.design.shapes import Shape
 from bayes_ms.display import in_order
@@ -18,6 +19,7 @@ from bayes_ms.results.base import Result, checked_times
 from bayes_ms.results.description import reference_text
 from bayes_ms.results.ratios import curve_times, shown
 from bayes_ms.results.values import Draws, Values, ratio_table
+from bayes_ms.spec.sharing import positions
 from bayes_ms.spec.time_functions import Piecewise, Weibull
 
 type At = Mapping[str, Any]
@@ -28,6 +30,7 @@ class Rates(Result):
         self,
         times: ArrayLike | None = None,
         *,
+        on: Sequence[Transition] | None = None,
         clock: str | None = None,
         at: At | None = None,
         level: float = 0.95,
@@ -41,6 +44,8 @@ class Rates(Result):
         times
             Readings of the clock. By default the end of each piece, with the piece's events and
             exposure, or a fine grid where the intensity is smooth.
+        on
+            The transitions; by default all.
         clock
             The clock to go along; by default each of a transition's in turn.
         at
@@ -52,8 +57,11 @@ class Rates(Result):
             raise ModelError(f"Say which clock the times are on, with clock=: {listing(used)}.")
         if times is not None or clock is not None:
             clock = self._checked_clock(clock or next(iter(used), "time"))
-        tables = []
-        for transition, stratum, index in self._curves(at or {}):
+        tables, chosen = [], positions(self._layout.graph, on)
+        curves = [own for own in self._curves(at or {}) if own[0].index in chosen]
+        if not curves:
+            raise ModelError("on= lists no transition with an intensity. See cox_baseline().")
+        for transition, stratum, index in curves:
             for name in [clock] if clock else transition.shapes or ["time"]:
                 span = self._span(transition, name)
                 if times is not None:
@@ -141,6 +149,7 @@ class Rates(Result):
     def plot_intensities(
         self,
         *,
+        on: Sequence[Transition] | None = None,
         clock: str | None = None,
         at: At | None = None,
         level: float = 0.95,
@@ -150,7 +159,7 @@ class Rates(Result):
         """`intensities` with bands: one panel for each transition and clock."""
         from bayes_ms.plots.rates import rate_curves
 
-        data, table = self.model.data, self.intensities(clock=clock, at=at, level=level)
+        data, table = self.model.data, self.intensities(on=on, clock=clock, at=at, level=level)
         units = {name: data.clock_unit(name) for name in data.clocks}
         return rate_curves(table.reset_index(), data.unit, units, level, log, ax)
 

@@ -1,12 +1,13 @@
 """Coefficients, hazard ratios and contrasts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_ms.data.graph import Transition
 from bayes_ms.design.baseline_defaults import at_risk_on
 from bayes_ms.design.effects import EffectLayout
 from bayes_ms.design.shapes import Shape
@@ -59,7 +60,9 @@ class Ratios(Result):
 
     def hazard_ratios(
         self,
+        terms: str | Sequence[str] | None = None,
         *,
+        on: Sequence[Transition] | None = None,
         delta: Delta = 1,
         at: Mapping[str, Any] | None = None,
         versus: Mapping[str, Any] | None = None,
@@ -72,6 +75,8 @@ class Ratios(Result):
 
         Parameters
         ----------
+        terms, on
+            Only these terms of the formulas, and only what acts on these transitions.
         delta
             The difference in a numeric term that its ratio is for: one number, or a dict by term.
         at, versus
@@ -87,7 +92,8 @@ class Ratios(Result):
             Whether `times` may lie beyond the data.
         """
         tables = []
-        for ratio, readings, index in self._ratio_rows(delta, at, versus, times, extrapolate):
+        rows = self._ratio_rows(terms, on, delta, at, versus, times, extrapolate)
+        for ratio, readings, index in rows:
             table = ratio_table(self._log_ratio(ratio, readings), level, interval)
             if times is not None:
                 table = table.assign(**self._along(ratio, readings, level))
@@ -130,12 +136,17 @@ class Ratios(Result):
         return contrast_table(self._theta.mapped(row), level, interval, COMBINATION)
 
     def plot_hazard_ratios(
-        self, *, level: float = 0.95, ax: "Axes | None" = None, **options: Any
+        self,
+        terms: str | Sequence[str] | None = None,
+        *,
+        level: float = 0.95,
+        ax: "Axes | None" = None,
+        **options: Any,
     ) -> "Axes":
         """A forest plot of `hazard_ratios`, whose arguments it takes."""
         from bayes_ms.plots.ratios import forest
 
-        return forest(self.hazard_ratios(level=level, **options), level, ax)
+        return forest(self.hazard_ratios(terms, level=level, **options), level, ax)
 
     def plot_varying(
         self, term: str | None = None, *, delta: Delta = 1, level: float = 0.95, ax: Any = None
@@ -165,6 +176,8 @@ class Ratios(Result):
 
     def _ratio_rows(
         self,
+        terms: str | Sequence[str] | None = None,
+        on: Sequence[Transition] | None = None,
         delta: Delta = 1,
         at: Mapping[str, Any] | None = None,
         versus: Mapping[str, Any] | None = None,
@@ -172,7 +185,18 @@ class Ratios(Result):
         extrapolate: bool = False,
     ) -> Iterator[tuple[Ratio, np.ndarray, dict[str, Any]]]:
         """Each ratio, the readings at which it is reported, and the index of those rows."""
-        for ratio in self._ratios(delta, at, versus):
+        reach = set(positions(self._layout.graph, on))
+        ratios = [r for r in self._ratios(delta, at, versus) if reach & set(r.group.transitions)]
+        if terms is not None:
+            if at is not None:
+                raise ModelError("at= and versus= say which terms are compared. Leave terms out.")
+            columns = [
+                c for t in ([terms] if isinstance(terms, str) else terms) for c in self._columns(t)
+            ]
+            ratios = [ratio for ratio in ratios if ratio.term in columns]
+        if not ratios:
+            raise ModelError("None of those terms acts on those transitions.")
+        for ratio in ratios:
             shape, index = ratio.shape, dict[str, Any](term=ratio.term, group=ratio.group.label)
             if times is not None:
                 clock, span = (shape.spec.clock, shape.spec.span) if shape else ("time", None)

@@ -22,8 +22,8 @@ class Effect:
         Terms in formulaic's syntax, such as `"trt * sex + log(bili) + cr(age, df=3)"`; or a
         `Marker`'s `value`, `slope` or `area`.
     by
-        Which transitions share a coefficient: "transition" (none do), "source", "all", a dict of
-        named groups of transitions, or "pooled", which learns how much to share.
+        Which transitions share a coefficient: "transition" (none do), "source", "destination",
+        "all", a dict of named groups of transitions, or "pooled", which learns how much to share.
     on
         The transitions that are affected; by default all.
     varying

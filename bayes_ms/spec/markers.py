@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from bayes_ms.data.table import as_frame
 from bayes_ms.errors import ModelError
 from bayes_ms.spec.priors import Prior, adopt_priors
 
@@ -50,8 +51,15 @@ class Marker:
             raise ModelError(
                 f"A Marker's formula is such as 'y ~ t + (1 + t | id)', not {self.formula!r}."
             )
-        object.__setattr__(self, "name", self.name or self.formula.split("~")[0].strip())
+        object.__setattr__(self, "name", self.name or self.response)
+        if self.visits is not None:  # later changes to the caller's table must not reach a fit
+            object.__setattr__(self, "visits", as_frame(self.visits).copy(deep=False))
         adopt_priors(self, "prior", "sigma", "spread")
+
+    @property
+    def response(self) -> str:
+        """The formula's left side."""
+        return self.formula.split("~")[0].strip().replace("`", "")
 
     @property
     def value(self) -> "Feature":

@@ -8,7 +8,7 @@ from bayes_ms.errors import ModelError, listing, unknown
 
 type Sharing = str | Mapping[str, Sequence[Transition]]
 
-PLAIN = ("transition", "source", "all")
+PLAIN = ("transition", "source", "destination", "all")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ def make_groups(graph: StateGraph, by: Sharing, among: Sequence[int]) -> list[Gr
         _check_named(graph, members)
     else:
         for k in among:
-            labels = dict(source=graph.pairs[k][0], all=all_label(graph))
+            source, to = graph.pairs[k]
+            labels = dict(source=source, destination=f"->{to}", all=all_label(graph))
             members.setdefault(labels.get(by, graph.transitions[k]), []).append(k)
     return [Group(name, tuple(ks), _applies_to(graph, by, ks)) for name, ks in members.items()]
 
@@ -75,6 +76,9 @@ def _applies_to(graph: StateGraph, by: Sharing, members: list[int]) -> str:
     source = graph.source[members[0]]
     if by == "source" and len(members) == (graph.source == source).sum():
         return f"every exit from {graph.states[source]}"
+    to = graph.destination[members[0]]
+    if by == "destination" and len(members) == (graph.destination == to).sum():
+        return f"every entry to {graph.states[to]}"
     if len(members) == 1:
         return f"{names[0]} only"
     if len(members) == len(graph.transitions):

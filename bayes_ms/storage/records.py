@@ -10,7 +10,6 @@ from bayes_ms.data.clocks import ClockDefinition, DeclaredClock
 from bayes_ms.data.covariates import Covariate
 from bayes_ms.data.graph import StateGraph
 from bayes_ms.data.histories import Histories
-from bayes_ms.data.table import as_frame
 from bayes_ms.data.timelines import Carried, Timeline
 from bayes_ms.design.formulas import Coding, ParsedFormula
 from bayes_ms.design.trajectories import Trajectory
@@ -26,7 +25,7 @@ from bayes_ms.storage.tables import TABLE_CLASSES
 # Dataclasses that are stored field by field. A field added later needs a default.
 RECORDS = (
     *(Histories, Covariate, Carried, Timeline, DeclaredClock, ClockDefinition, Aggregates),
-    *(Effect, Frailty, Horseshoe, Coding, ParsedFormula, Feature, Trajectory),
+    *(Effect, Frailty, Horseshoe, Coding, ParsedFormula, Feature, Marker, Trajectory),
     *(Constant, Piecewise, Spline, Linear, Gompertz, Weibull, Product, Sum, Surface, Cox),
 )
 
@@ -35,17 +34,12 @@ def _fields(record: Any) -> dict[str, Any]:
     return {own.name: getattr(record, own.name) for own in fields(record) if own.init}
 
 
-def _marker_fields(marker: Marker) -> dict[str, Any]:
-    return _fields(marker) | dict(visits=None if marker.visits is None else as_frame(marker.visits))
-
-
 def _collection(kind: Any) -> tuple[Any, Any]:
     return lambda own: dict(items=list(own)), lambda items: kind(items)
 
 
 CLASSES: dict[type, tuple[Any, Any]] = {
     **{kind: (_fields, kind) for kind in RECORDS},
-    Marker: (_marker_fields, Marker),
     Prior: (lambda own: dict(family=own.family, **own.parameters), Prior),
     StateGraph: (lambda own: dict(transitions=own.pairs), StateGraph),
     tuple: _collection(tuple),

@@ -36,7 +36,7 @@ def test_power_scaling_is_that_of_arviz_and_finds_a_conflict():
     for group in ("prior", "likelihood"):
         theirs = az.psense(tree, var_names="coefficient", group=group)["coefficient"]
         np.testing.assert_allclose(ours[group], theirs, rtol=1e-6)
-    assert ours.loc[("x", "all"), "diagnosis"] == "prior and data conflict"
+    assert ours.loc[("x", "all"), "diagnosis"] == "informative prior; possible conflict"
     assert fit.power_scale(priors="baseline_level")["prior"].max() < 0.05
     with pytest.raises(bms.ModelError, match="no top-level prior 'slope'"):
         fit.power_scale(priors="slope")

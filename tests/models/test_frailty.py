@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import simulator
 from numpy.testing import assert_allclose
@@ -53,3 +54,13 @@ def test_the_prior_of_the_correlations_is_lkj():
     table = model.prior(2000, random_seed=1).frailty_spreads().loc["correlation"]
     # Under LKJ(1) in three dimensions, each correlation has the variance 1/4.
     assert_allclose(table[["estimate", "se"]], [[0, 0.5]] * 3, atol=0.04)
+
+
+@pytest.mark.parametrize("cluster", ["id", "patient"])
+def test_a_subjects_frailty_is_refused_under_delayed_entry(cluster):
+    df = pd.DataFrame(dict(id=[1, 2, 3, 4], start=[0, 0, 1, 0], stop=[2, 3, 4, 5], to="b"))
+    df = df.assign(patient=list("pqrs"), centre=[1, 1, 2, 2])
+    data = bms.Histories.from_intervals(df, bms.StateGraph(["a->b"]), initial="a")
+    with pytest.raises(bms.DataError, match=r"delayed entry.*1 subject \(3\)"):
+        bms.Model(data, bms.Frailty(cluster))
+    assert "By centre" in str(bms.Model(data, bms.Frailty("centre")))

@@ -189,3 +189,22 @@ def test_stating_a_model_and_maximising_it_do_not_import_pymc():
         "print(bms.Model(data, 'age').mle()); assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_tables_narrow_to_terms_and_transitions():
+    estimate = bms.Model(cohorts.mgus2(), "age + sex").mle()
+    whole, last = estimate.hazard_ratios(), estimate.model.data.graph.transitions[-1]
+    assert estimate.hazard_ratios("sex", on=[last]).equals(whole.iloc[[-1]])
+    assert estimate.intensities(on=[last]).equals(estimate.intensities().loc[[last]])
+    assert len(estimate.plot_intensities(on=[last])) == 1
+
+
+def test_sharing_by_destination_equals_its_named_groups():
+    data = cohorts.mgus2()
+    ill, *deaths = data.graph.transitions
+    ours, named = (
+        bms.Model(data, bms.Effect("age", by=by)).mle().hazard_ratios()
+        for by in ("destination", dict(a=[ill], b=deaths))
+    )
+    assert_allclose(ours["estimate"], named["estimate"])
+    assert ours["applies_to"].iloc[1] == f"every entry to {data.graph.states[-1]}"

@@ -144,7 +144,7 @@ def model(*arguments):
 REFUSALS = {
     "no column 'agee'.*Did you mean 'age'": lambda: model("agee"),
     "'hgb' is missing: 13 subjects": lambda: model("hgb"),
-    "no way of sharing 'destination'": lambda: bms.Effect("age", by="destination"),
+    "no way of sharing 'origin'": lambda: bms.Effect("age", by="origin"),
     "no transition 'MGUS->Dead'": lambda: model(bms.Effect("age", on=["MGUS->Dead"])),
     "acts twice": lambda: model(["age", bms.Effect("age", by="all")]),
     "no group or term 'well'": lambda: model(bms.Effect("age", prior={"well": NORMAL})),

@@ -60,7 +60,7 @@ def test_outcomes_at_a_landmark_end_at_a_gap():
         bms.Histories.from_intervals(table, bms.StateGraph.illness_death(*"abc")), 1
     )
     assert outcomes.states(4).tolist() == [2, 0, 1]
-    assert_allclose(outcomes.weights(4), [1.5, 0, 1.5])
+    assert_allclose(outcomes.weights(4), [1, 0, 2])  # only the third was in "a" with the second
 
 
 def test_the_true_model_scores_better_and_is_calibrated(right, wrong):
@@ -159,3 +159,17 @@ def test_plots_draw_their_numbers_and_keep_text_literal(data, right):
     for own, panels in plots.values():
         own[0].figure.canvas.draw()
         assert len(own) == panels
+
+
+def test_scores_allow_for_censoring_that_differs_by_state():
+    data = cohorts.ebmt4()
+    observed = bms.Model(data).mle().score(data, [5]).summary()["observed"]
+    expected = bms.aalen_johansen(data, [5]).summary()["estimate"]
+    # They order simultaneous events differently. One censoring curve for all is off by 0.027.
+    assert_allclose(observed, expected, atol=1e-4)
+
+
+def test_default_times_follow_the_events():
+    data = cohorts.ebmt4()
+    peak = bms.aalen_johansen(data, np.linspace(0, 0.2, 200)).occupancy.sel(state="AE").max()
+    assert bms.aalen_johansen(data).occupancy.sel(state="AE").max() > 0.98 * peak

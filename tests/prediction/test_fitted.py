@@ -149,3 +149,12 @@ def test_intervals_cover(clock, kind):
     distance = np.abs(np.array(ranks) - 0.5)
     assert 0.35 < (distance < 0.25).mean() < 0.65
     assert 0.8 < (distance < 0.45).mean() < 0.98
+
+
+def test_a_markov_cox_prediction_steps_at_the_events():
+    df = pd.DataFrame(dict(end=[1, 2, 2, 5, 6], died=[1, 1, 0, 1, 0]))
+    data = bms.Histories.from_wide(
+        df, bms.StateGraph(["a->b"]), initial="a", events={"b": ("end", "died")}
+    )
+    alive = bms.Model(data, baseline=bms.Cox()).mle().predict(times=[0.99, 1, 4.9, 5]).occupancy
+    assert_allclose(alive[0, :, 0], np.exp(-np.cumsum([0, 1 / 5, 1 / 4, 1 / 2])), rtol=1e-7)
