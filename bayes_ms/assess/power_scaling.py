@@ -101,8 +101,8 @@ def _flattened(quantity: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, pd.In
         labels = [one.get_index(dim).to_flat_index() for dim in one.dims]
         rows: pd.Index = pd.MultiIndex.from_product(labels, names=one.dims)
     else:
-        alone: pd.Index = pd.Index([str(quantity.name or "value")])
-        rows = one.get_index(one.dims[0]) if one.ndim else alone
+        alone: Any = [quantity.name or "value"]
+        rows = one.get_index(one.dims[0]) if one.ndim else pd.Index(alone)
     return ordered.to_numpy().reshape(*shape, -1), rows
 
 

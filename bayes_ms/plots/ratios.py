@@ -35,7 +35,8 @@ def forest(table: pd.DataFrame, level: float, ax: Axes | None) -> Axes:
         per = own["per"].iloc[0]
         headings.append(len(ticks))
         name = re.sub(r"\[T\..*?\]", "", str(term))  # `per` gives the levels
-        ticks[y] = literal(per if name in per else f"{name}: {per}")
+        says_it = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", per)
+        ticks[y] = literal(per if says_it else f"{name}: {per}")
         for row in own.to_dict("records"):
             y += 1
             ticks[y] = literal(row["applies_to"])

@@ -75,7 +75,7 @@ def test_simulated_visits_are_read_back_on_their_own_scale_and_in_their_own_unit
     data, visits = study()
     in_days = visits.assign(time=365.25 * visits["time"])
     markers = [
-        bms.Marker("log(level) ~ time + (1 | id)", visits, name="level"),
+        bms.Marker("log(level) ~ time + (1 | id)", visits, name="level", unit="years"),
         bms.Marker("w ~ 1 + (1 | id)", in_days, unit="days"),
     ]
     data = bms.Histories.from_intervals(data.to_intervals(), data.graph, unit="years")
