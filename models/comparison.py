@@ -23,12 +23,12 @@ def main() -> None:
         name: bms.Model(data, "age + sex", bms.Piecewise(clock)).fit(random_seed=1)
         for name, clock in {"since diagnosis": "time", "in the state": "duration"}.items()
     }
-    clocks = bms.compare(fits)
+    clocks = bms.compare(fits, refit=True)
     print(clocks, end="\n\n")
 
     # Then the sharing of age's coefficients, with the baseline held as it is.
     best = fits[clocks.index[0]].model
-    sharing = bms.compare_sharing(best, "age")
+    sharing = bms.compare_sharing(best, "age", refit=True)
     print(sharing, end="\n\n")
     print(bms.compare_sharing(best, "age", ic="aic"))
 

@@ -56,7 +56,12 @@ class Comparison(NotedTable):
 
 
 def compare(
-    candidates: Mapping[Any, Any], ic: str = "loo", *, of: str = "all", method: str = "stacking"
+    candidates: Mapping[Any, Any],
+    ic: str = "loo",
+    *,
+    of: str = "all",
+    refit: bool = False,
+    method: str = "stacking",
 ) -> Any:
     """Rank models of the same histories, and say what differs between them.
 
@@ -69,6 +74,8 @@ def compare(
     of
         For joint models: "all" scores markers and events together, and "events" the events given
         the markers. Only the second can rank a joint fit against one with other markers, or none.
+    refit
+        Whether LOO refits exactly without each subject whose Pareto k is high.
     method
         How ArviZ makes the weights: "stacking", "BB-pseudo-BMA" or "pseudo-BMA".
     """
@@ -96,7 +103,10 @@ def compare(
         raise ModelError("Score every joint fit with the same of=.")
     if "all" in scopes:
         check_same_measurements(models)
-    scores = {n: c if isinstance(c, Elpd) else getattr(c, ic)(of=of) for n, c in candidates.items()}
+    options = dict(of=of, refit=refit) if ic == "loo" else dict(of=of)
+    scores = {
+        n: c if isinstance(c, Elpd) else getattr(c, ic)(**options) for n, c in candidates.items()
+    }
     _check_alike(scores)
     result = Comparison(
         table := _arviz_table(scores, method),

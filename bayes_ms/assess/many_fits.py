@@ -172,7 +172,7 @@ def _draws(recipe: Recipe) -> "xr.DataTree":
     return fit.idata
 
 
-def refit[K: Hashable](
+def refit_all[K: Hashable](
     like: "Fit", models: Mapping[K, "Model"], runner: Runner, seed: int, options: Mapping[str, Any]
 ) -> dict[K, "Fit"]:
     """Fit each model. All get one seed, so adding a model changes none of the others."""

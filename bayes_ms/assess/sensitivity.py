@@ -17,7 +17,7 @@ from bayes_ms.assess.many_fits import (
     Runner,
     check_refittable,
     finished,
-    refit,
+    refit_all,
     seeds,
 )
 from bayes_ms.design.effects import EffectLayout
@@ -132,7 +132,7 @@ def sensitivity(
         return own.hazard_ratios(term)
 
     tables = {AS_FITTED: _rows(quantity or ratios, base, null)}
-    fits = {AS_FITTED: base} | refit(base, models, runner, seed, options)
+    fits = {AS_FITTED: base} | refit_all(base, models, runner, seed, options)
     for name in list(fits)[1:]:
         try:
             tables[name] = _rows(quantity or ratios, fits[name], null)

@@ -17,7 +17,7 @@ from bayes_ms.assess.many_fits import (
     Runner,
     check_refittable,
     finished,
-    refit,
+    refit_all,
     seeds,
 )
 from bayes_ms.assess.noted import NotedTable
@@ -41,6 +41,7 @@ def compare_sharing(
     covariate: str,
     ic: str = "loo",
     *,
+    refit: bool = False,
     executor: Executor | None = None,
     folder: Folder = None,
     random_seed: Any = 0,
@@ -61,6 +62,8 @@ def compare_sharing(
     ic
         "loo" or "waic"; the result is as for `compare`, with the `fits`. With "aic" or "bic" the
         candidates are `mle()` results, none is pooled, and each is tested against the one before.
+    refit
+        As for `compare`.
     executor, folder, random_seed, options
         As for `sensitivity`.
     """
@@ -74,10 +77,10 @@ def compare_sharing(
     check_has_density(model.design.layout)
     runner, (seed,) = Runner(executor, folder, progressbar), seeds(random_seed, 1)
     absent = models.pop("absent").fit(random_seed=seed, progressbar=progressbar, **options)
-    fits = dict(absent=finished(absent)) | refit(absent, models, runner, seed, options)
+    fits = dict(absent=finished(absent)) | refit_all(absent, models, runner, seed, options)
     for note in runner.failure_notes():
         warn(note, FailedFitWarning)
-    result = compare(fits, ic, of="events")
+    result = compare(fits, ic, of="events", refit=refit)
     result.fits, result.notes = fits, result.notes + runner.failure_notes()
     return result
 

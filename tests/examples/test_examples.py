@@ -40,7 +40,7 @@ def test_the_code_of_a_page_runs(path, tmp_path):
 
 @each(SCRIPTS)
 def test_a_worked_model_prints_and_draws(path, tmp_path):
-    assert "estimate" in run(path, tmp_path) or path.stem == "comparison"
+    assert re.search(r"estimate|elpd", run(path, tmp_path))
     assert list(tmp_path.glob("figures/*.png"))
     assert f"({path.name})" in (ROOT / "models" / "README.md").read_text()
 
