@@ -79,6 +79,7 @@ def assert_near_the_truth(result):
     assert (table["upper"] / table["lower"]).max() < 30
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Pareto k is above")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case)))
 def test_every_call(case, tmp_path):
