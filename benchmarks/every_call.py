@@ -1,10 +1,10 @@
 """Times every public call at the usual size and at ten times it, with the memory that it adds.
 
 Usage: python benchmarks/every_call.py [SUBJECTS]
-Compiling is left out, by a small run first. Memory is the call's peak, and needs Linux.
+Compiling is left out, by a small run first. Memory is what the call adds to the process at its peak,
+and needs Linux.
 """
 
-import json
 import re
 import sys
 import tempfile
@@ -114,14 +114,14 @@ def run(n):
 
 
 def main(n=USUAL):
+    start = measure.process([sys.executable, "-c", "import bayes_ms; print({})"])
+    print(f"import bayes_ms: {start['seconds']:.2f} s, {1024 * start['peak_gb']:.0f} MB")
     matplotlib.use("Agg")
     warnings.simplefilter("ignore", bms.ConvergenceWarning)
     run(400)
     runs = {f"{size:,}": pd.DataFrame(run(size), ["s", "MB"]).T for size in (n, 10 * n)}
     table = pd.concat(runs, axis=1)
-    table["growth"] = table.iloc[:, 2] / table.iloc[:, 0]
-    start = measure.process([sys.executable, "-c", f"import bayes_ms; print({json.dumps({})})"])
-    print(f"import bayes_ms: {start['seconds']:.2f} s, {1024 * start['peak_gb']:.0f} MB")
+    table["growth", ""] = table.iloc[:, 2] / table.iloc[:, 0]
     print(table.to_string(float_format="{:.2f}".format))
 
 

@@ -16,6 +16,7 @@ from bayes_ms.backend.problem import Problem
 from bayes_ms.errors import INTERRUPTED
 
 LEAST_DRAWS = 4
+STEEPEST = 10  # the drop in log density, for each parameter, within which a chain starts
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,15 @@ class Sampler:
 
     def _nutpie_model(self) -> CompiledPyMCModel:
         start, jitter = self.problem.geometry.start, self.problem.geometry.jitter
-        n = len(start)
+        n, height = len(start), self.density.value_and_gradient
+        lowest = height(start)[0] - STEEPEST * n
 
         def initial_point(seed: int) -> np.ndarray:
-            return start + jitter * np.random.default_rng(seed).uniform(-1, 1, n)
+            step = jitter * np.random.default_rng(seed).uniform(-1, 1, n)
+            # An outlying covariate makes a cliff, and a chain that starts down it crawls.
+            while height(start + step)[0] < lowest:
+                step /= 2
+            return np.asarray(start + step)
 
         # `compile_pymc_model` builds this same record, but compiles its wrappers anew on every run.
         return CompiledPyMCModel(
