@@ -1,8 +1,8 @@
 """Times every public call at the usual size and at ten times it, with the memory that it adds.
 
 Usage: python benchmarks/every_call.py [SUBJECTS]
-Compiling is left out, by a small run first. Memory is what the call adds to the process at its peak,
-and needs Linux.
+Compiling is left out, by a small run first. Memory is what the call adds at its peak, and
+needs Linux.
 """
 
 import re

@@ -1,7 +1,8 @@
 """Prediction on ebmt4 beside flexsurv, standardising, simulating, and the coverage of intervals.
 
 Run: uv run benchmarks/prediction.py [percent of full size], or with `coverage [studies]`.
-Each timing is of a whole call with its summary table, after a small warm-up call.
+Each timing is of a whole call with its summary table, after a small warm-up call; on ebmt4, the
+median of three.
 """
 
 import shutil
@@ -58,7 +59,8 @@ def occupancy(share: float) -> pd.DataFrame:
         fit = model.fit(random_seed=1, progressbar=False)
         asked = dict(newdata=profile, times=times, draws=max(int(4000 * share), 4))
         few = [fit.predict(profile, times, draws=4, tolerance=t) for t in (1e-4, 2e-6)]
-        ours = seconds(lambda fit=fit, asked=asked: fit.predict(**asked).summary()) / asked["draws"]
+        calls = [seconds(lambda f=fit, a=asked: f.predict(**a).summary()) for _ in range(3)]
+        ours = np.median(calls) / asked["draws"]
         rows[name] = {
             "ms per draw": 1e3 * ours,
             "flexsurv": 1e3 * theirs,

@@ -24,7 +24,7 @@ def large_loo():
 
 
 def main():
-    study = {"20 priors": measure.python("studies.py", "prior_study")}
+    study = {"20 priors": measure.warm("studies.py", "prior_study", runs=1)}
     measure.report("ebmt4", {"one fit": measure.warm("workloads.py", "ebmt4")}, study)
     loo = {"fit and LOO": measure.python("studies.py", "large_loo")}
     measure.report("100,000 simulated subjects", loo, {})

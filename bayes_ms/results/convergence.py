@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_ms.errors import INTERRUPTED, counted, listing
+from bayes_ms.numerics.mixing import ess_and_r_hat
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -47,8 +48,6 @@ class Convergence:
 
     @classmethod
     def of(cls, idata: "xr.DataTree") -> Self:
-        from arviz_stats.base import array_stats
-
         posterior = idata["posterior"]
         arrays: dict[str, Any] = {n: posterior[n] for n in REPORTED if n in posterior}
         if SUMMED in arrays:
@@ -65,11 +64,7 @@ class Convergence:
             2, 0, 1
         )
         values = np.ascontiguousarray(values)
-        with np.errstate(all="ignore"):
-            ess = array_stats.ess(values)
-            # One chain can still be compared with itself, half against half.
-            halves = values[..., : values.shape[2] // 2 * 2].reshape(len(values), 2, -1)
-            r_hat = array_stats.rhat(values if values.shape[1] > 1 else halves)
+        ess, r_hat = ess_and_r_hat(values)
         moves = np.ptp(values, axis=(1, 2)) > 0
         index = pd.MultiIndex.from_tuples(keys, names=["quantity", "label"])
         table = pd.DataFrame(dict(ess_bulk=ess, r_hat=r_hat), index)

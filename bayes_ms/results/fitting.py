@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 DEFAULTS: dict[str, Any] = dict(draws=1000, tune=400, target_accept=0.8)
 # Where draws cost seconds. With fewer still, R-hat's own noise would often fail the check.
 LEAN: dict[str, Any] = dict(draws=600, tune=200)
-MUCH_WORK = 2e6
+MUCH_WORK = 5e5
 CAREFUL_ACCEPT = (0.9, 0.97, 0.995)
 ROUNDS = 4
 MOST_DRAWS = 16_000

@@ -91,14 +91,17 @@ class Ratios(Result):
         extrapolate
             Whether `times` may lie beyond the data.
         """
-        tables = []
+        values, keys, about = [], [], []
         rows = self._ratio_rows(terms, on, delta, at, versus, times, extrapolate)
         for ratio, readings, index in rows:
-            table = ratio_table(self._log_ratio(ratio, readings), level, interval)
-            if times is not None:
-                table = table.assign(**self._along(ratio, readings, level))
-            tables.append(table.assign(per=ratio.per, applies_to=ratio.group.applies_to, **index))
-        return in_order(pd.concat(tables).set_index(list(index)))
+            values.append(self._log_ratio(ratio, readings))
+            bands = {} if times is None else self._along(ratio, readings, level)
+            own = bands | dict(per=ratio.per, applies_to=ratio.group.applies_to) | index
+            keys = list(index)
+            about.append({name: np.broadcast_to(v, len(readings)) for name, v in own.items()})
+        columns = {name: np.concatenate([own[name] for own in about]) for name in about[0]}
+        table = ratio_table(values[0].joined(*values[1:]), level, interval)
+        return in_order(table.assign(**columns).set_index(keys))
 
     def contrast(
         self,
