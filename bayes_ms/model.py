@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayes_ms import limits
 from bayes_ms.data.histories import Histories
@@ -118,7 +119,9 @@ class Model(Printable):
         """
         options = dict(draws=draws, tune=tune, target_accept=target_accept)
         given = {name: value for name, value in options.items() if value is not None}
-        with Progress(PREPARING, None, progressbar, quiet=0) as bar:
+        # On small matrices, BLAS threads gain nothing, and then spin on the cores that chains need.
+        threads = threadpool_limits(1 if self.design.layout.n_theta < 1000 else None, "blas")
+        with threads, Progress(PREPARING, None, progressbar, quiet=0) as bar:
             from bayes_ms.backend.support import resting_on_prior
             from bayes_ms.results import fitting
 

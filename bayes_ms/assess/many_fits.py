@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from bayes_ms.results.fit import Fit
 
 type Folder = str | os.PathLike[str] | None
-type Task = tuple[Callable[..., "xr.DataTree"], *tuple[Any, ...]]
+type Task = tuple[Callable[..., Any], *tuple[Any, ...]]
 
 ADDED_TERMS = "Terms that were added to pymc_model shaped these draws, but were not saved."
 
@@ -61,7 +61,10 @@ class Recipe:
         )
 
     def fit(self, data: Histories | None = None) -> "Fit":
-        model = self.kind(self.data if data is None else data, self.effects, self.baseline)
+        data = self.data if data is None else data
+        return self.fit_model(self.kind(data, self.effects, self.baseline))
+
+    def fit_model(self, model: "Model") -> "Fit":
         return finished(model.fit(**self.options | dict(progressbar=False)))
 
 
@@ -97,8 +100,11 @@ class Runner:
                 ". For a Dask client, pass client.get_executor()."
             )
 
-    def run[K: Hashable](self, tasks: Mapping[K, Task]) -> dict[K, "xr.DataTree"]:
-        """The results, in the tasks' order. Those that raised are in `failures` instead."""
+    def run[K: Hashable](self, tasks: Mapping[K, Task]) -> dict[K, Any]:
+        """The results, in the tasks' order. Those that raised are in `failures` instead.
+
+        To be kept in a folder, a result must be a DataTree.
+        """
         paths, done = dict[K, Path](), dict[K, "xr.DataTree"]()
         if self.folder is not None:
             (folder := Path(self.folder).expanduser()).mkdir(parents=True, exist_ok=True)
@@ -144,7 +150,7 @@ class Runner:
                 future.cancel()
 
 
-def _attempt(function: Callable[..., "xr.DataTree"], *arguments: Any) -> "xr.DataTree | str":
+def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     with _ONE_AT_A_TIME, warnings.catch_warnings():
         # A study reports these itself, under each fit's name.
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -176,7 +182,11 @@ def refit_all[K: Hashable](
     like: "Fit", models: Mapping[K, "Model"], runner: Runner, seed: int, options: Mapping[str, Any]
 ) -> dict[K, "Fit"]:
     """Fit each model. All get one seed, so adding a model changes none of the others."""
-    trees = runner.run({name: (_draws, Recipe.of(m, seed, options)) for name, m in models.items()})
+    recipes = {name: Recipe.of(model, seed, options) for name, model in models.items()}
+    if runner.executor is None and runner.folder is None:
+        # Nothing has to travel, so nothing need be built or checked twice.
+        return runner.run({name: (own.fit_model, models[name]) for name, own in recipes.items()})
+    trees = runner.run({name: (_draws, own) for name, own in recipes.items()})
     return {
         name: type(like)(models[name], tree, tree.attrs.pop("notes", "").splitlines())
         for name, tree in trees.items()

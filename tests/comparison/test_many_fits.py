@@ -28,15 +28,15 @@ def local():
 
 def count_fits(monkeypatch, raising=None):
     """Counts fits. The third raises, if there is something to raise."""
-    calls, original = [], Recipe.fit
+    calls, original = [], Recipe.fit_model
 
-    def fit(recipe):
+    def fit(recipe, model):
         calls.append(recipe)
         if raising and len(calls) == 3:
             raise raising
-        return original(recipe)
+        return original(recipe, model)
 
-    monkeypatch.setattr(Recipe, "fit", fit)
+    monkeypatch.setattr(Recipe, "fit_model", fit)
     return calls
 
 
