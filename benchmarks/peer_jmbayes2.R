@@ -2,6 +2,7 @@
 suppressMessages(library(JMbayes2))
 arguments <- commandArgs(TRUE)
 visits <- read.csv(arguments[1])
+visits$age <- (visits$age - 50) / 10  # it mixes better so
 people <- visits[!duplicated(visits$id), ]
 people$status <- factor(people$status, 0:2, c("alive", "transplant", "dead"))
 causes <- crisk_setup(people, statusVar = "status", censLevel = "alive", nameStrata = "CR")

@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayes_ms import limits
-from bayes_ms.data.labels import label, near_identical
+from bayes_ms.data.labels import labelled, near_identical
 from bayes_ms.errors import listing
 
 # Digits with separators, a sign, a bound or a per cent mark: "61,5", "1 200", "<0.5", "12%".
@@ -67,10 +67,12 @@ def as_covariate(values: pd.Series, *, factor: bool = False) -> np.ndarray | pd.
         )
     if kind_of(values) not in {"string", "mixed", "mixed-integer"}:
         return as_numbers(values)
-    text = values.astype(object).mask(is_blank(values)).map(label, na_action="ignore")
+    codes, labels = labelled(values)
+    text = pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), values.index)
+    text = text.cat.reorder_categories(sorted(labels))
     if factor:
         return _as_factor(text)
-    distinct = pd.Series(text.dropna().unique(), dtype=object)
+    distinct = pd.Series(labels, dtype=object)
     parsed = pd.to_numeric(distinct, errors="coerce")
     present = text.notna().to_numpy()
     as_factor = "For a factor, write C(column) in the formula or make the column categorical."

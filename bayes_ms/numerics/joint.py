@@ -17,6 +17,7 @@ from bayes_ms.numerics.kernels import (
     N_X,
     OFFSET,
     exp_in_place,
+    inner,
     kernel,
     sparse_dot,
     zeros,
@@ -29,7 +30,7 @@ from bayes_ms.numerics.sparse import Matrix
 STEP_ROWS, STEP_COEFFICIENTS, STEP_RATE, STEP_EXPOSURE = range(4)
 
 
-@kernel
+@inner
 def _expected_events(
     linear: np.ndarray,
     rates: np.ndarray,
@@ -89,7 +90,7 @@ def _expected_events(
     return expected, by_linear, by_rate, by_latent
 
 
-@kernel
+@inner
 def _latent(
     beta: np.ndarray,
     inverse: np.ndarray,

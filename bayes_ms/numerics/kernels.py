@@ -1,5 +1,7 @@
 """The compiled loops: sparse products, and the parts of the likelihood with their gradients."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit, uint64
 
@@ -15,10 +17,13 @@ OFFSET, N_ROWS, FIRST_X, N_X, FIRST_OWN, N_OWN, FIRST_TAG = range(7)
 
 # A call would reach whichever compiled copy was loaded first, and copies round differently.
 # Inlined, the kernels give a seed the same draws in every process.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST, forceinline=True)
+_OPTIONS: Any = dict(cache=True, nogil=True, error_model="numpy", fastmath=_FAST, forceinline=True)
+kernel = njit(**_OPTIONS, no_cfunc_wrapper=True)
+# For those that only other kernels call. They compile sooner with no way in from Python.
+inner = njit(**_OPTIONS, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 
 
-@kernel
+@inner
 def zeros(n: int) -> np.ndarray:
     """With a margin on both sides. Between arrays that lie close, a loop falls back to a form that
     rounds differently, so a seed's draws would depend on where memory happened to be free."""
@@ -56,7 +61,7 @@ def cut_in_two(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return out[: len(like)], out[len(like) :]
 
 
-@kernel
+@inner
 def exp_in_place(x: np.ndarray, powers: np.ndarray, n: int) -> None:
     """exp(x) = 2^k * exp(r), in arithmetic that vectorises, as the C library's `exp` does not."""
     c = _TAYLOR
@@ -109,7 +114,7 @@ def eliminate_slopes(by_out: np.ndarray, out: np.ndarray, updates: np.ndarray) -
     return slopes
 
 
-@kernel
+@inner
 def _relative_risks(
     linear: np.ndarray,
     values: np.ndarray,
@@ -135,7 +140,7 @@ def _relative_risks(
     exp_in_place(risk, scratch, n)
 
 
-@kernel
+@inner
 def _add_slopes(
     by_linear: np.ndarray,
     values: np.ndarray,

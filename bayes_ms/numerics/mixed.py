@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import uint64
 
-from bayes_ms.numerics.kernels import kernel, zeros
+from bayes_ms.numerics.kernels import inner, kernel, zeros
 
 EM_STEPS = 40
 
@@ -52,19 +52,19 @@ class MarkerSums(NamedTuple):
         return cls(zz.reshape(-1, n), zy, zx.reshape(-1, n), xx, xy, yy, counts, fixed, random)
 
 
-@kernel
+@inner
 def add_product(out: np.ndarray, a: np.ndarray, b: np.ndarray, scale: float) -> None:
     for i in range(uint64(len(out))):
         out[i] += scale * a[i] * b[i]
 
 
-@kernel
+@inner
 def add_multiple(out: np.ndarray, a: np.ndarray, scale: float) -> None:
     for i in range(uint64(len(out))):
         out[i] += scale * a[i]
 
 
-@kernel
+@inner
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(uint64(len(a))):
@@ -72,12 +72,12 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@kernel
+@inner
 def table(rows: int, columns: int) -> np.ndarray:
     return zeros(rows * columns).reshape(rows, columns)
 
 
-@kernel
+@inner
 def times_lower(lower: np.ndarray, x: np.ndarray, transposed: int) -> np.ndarray:
     """Each subject's lower triangular matrix, or its transpose, times its vector."""
     q, n = x.shape
@@ -90,7 +90,7 @@ def times_lower(lower: np.ndarray, x: np.ndarray, transposed: int) -> np.ndarray
     return out
 
 
-@kernel
+@inner
 def _invert_lower(lower: np.ndarray, q: int) -> np.ndarray:
     n = lower.shape[1]
     inverse = table(q * q, n)
@@ -107,7 +107,7 @@ def _invert_lower(lower: np.ndarray, q: int) -> np.ndarray:
     return inverse
 
 
-@kernel
+@inner
 def prior_precision(root: np.ndarray, q: int) -> tuple[np.ndarray, np.ndarray]:
     """The inverses of L and of L L', flattened, from L's entries by row."""
     lower, entry = table(q * q, np.int64(1)), 0
@@ -171,7 +171,7 @@ def subject_terms(
     return terms
 
 
-@kernel
+@inner
 def marginal_with_slopes(
     beta: np.ndarray,
     scales: np.ndarray,
