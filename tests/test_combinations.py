@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import bayes_ms as bms
 
-N, TRT, HORIZON = 150, -0.7, 3
+N, TRT, HORIZON = 250, -0.7, 3
 BASELINES = {
     "piecewise": lambda clock: bms.Piecewise(clock, pieces=3),
     "spline": lambda clock: bms.Spline(clock, df=4),
