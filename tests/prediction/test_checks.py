@@ -173,3 +173,9 @@ def test_default_times_follow_the_events():
     data = cohorts.ebmt4()
     peak = bms.aalen_johansen(data, np.linspace(0, 0.2, 200)).occupancy.sel(state="AE").max()
     assert bms.aalen_johansen(data).occupancy.sel(state="AE").max() > 0.98 * peak
+
+
+def test_the_sharing_check_keeps_each_terms_prior():
+    effect = bms.Effect("age", by="source", prior={"age": bms.Prior("Normal", sigma=1e-5)})
+    check = bms.Model(cohorts.mgus2(), effect).fit(random_seed=1).check_sharing(random_seed=1)
+    assert_allclose(check.separate.hazard_ratios()["estimate"], 1, atol=1e-4)
